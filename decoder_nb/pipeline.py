@@ -35,7 +35,7 @@ from .pretrained.tokenizer import Tokenizer
 from .prompts import read_prompt, run_task, text_before, token_options, write_all
 from .speed.compiled import compile_step
 from .speed.linear import speed_up
-from .speed.quantize import quantize_int8
+from .speed.quantize import quantize_layers
 
 # %% ../nbs/60_pipeline.ipynb #2a5be0a4
 class Pipeline:
@@ -190,9 +190,8 @@ def load(
     tokenizer, image_processor = find_tokenizer(checkpoint), None
     if isinstance(recipe.encoder_config, VisionConfig):
         image_processor = ImageProcessor(checkpoint.json("preprocessor_config.json"))
-    model = read_model(checkpoint, device, dtype)
-    if quantize:
-        quantize_int8(model)
+    model = read_model(checkpoint, device, dtype, quantize_layers if quantize else None)
+    model.requires_grad_(not quantize)
     if fast:
         speed_up(model)
     return Pipeline(compile_step(model) if compile else model, tokenizer, image_processor)

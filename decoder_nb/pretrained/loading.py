@@ -22,7 +22,7 @@ from .llama import llama, mistral
 from .marian_tokenizer import MarianTokenizer
 from .own_format import OWN_TYPE, own_recipe
 from .qwen2 import qwen2
-from .recipe import Recipe, empty_model, fill, require
+from .recipe import AfterWeight, Recipe, empty_model, fill, require
 from .t5 import t5
 from .tokenizer import Tokenizer, read_tokenizer
 
@@ -112,6 +112,7 @@ def read_model(
     checkpoint: Checkpoint,
     device: torch.device | str = "cpu",
     dtype: torch.dtype = torch.float32,
+    after_weight: AfterWeight | None = None,
 ) -> Model:
     "The model that a checkpoint's files describe."
     settings = checkpoint.json("config.json")
@@ -119,7 +120,7 @@ def read_model(
     model = empty_model(recipe)
     model.checkpoint_settings = settings
     model.generation_settings = generation_settings(checkpoint)
-    fill(model, recipe, tensor_readers(checkpoint), device, dtype)
+    fill(model, recipe, tensor_readers(checkpoint), device, dtype, after_weight)
     return model.eval()
 
 

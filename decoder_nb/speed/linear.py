@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..model.attention import Attention, fused_attend
-from .prefill import attend_in_strips, keep_freed_memory
+from .prefill import attend_in_strips, keep_freed_memory, many_rows
 
 # %% ../../nbs/51_faster_products.ipynb #d373a979
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
@@ -79,17 +79,19 @@ class FastLinear(nn.Linear):
     has_run = False
 
     def forward(self, x: Tensor) -> Tensor:
-        d_out, d_in = self.out_features, self.in_features
-        if self.has_run and d_in % 8 == 0 and 0 < plain_rows(x) <= MOST_ROWS:
-            # `self.weight` would take Python's slow path for a missing attribute.
-            weight: Any = self._parameters.get("weight")
-            bias: Any = self._parameters.get("bias", False)
-            if is_plain(weight, (d_out, d_in)) and (
-                bias is None or is_plain(bias, (d_out,))
-            ):
-                return few_rows(x, weight, None, bias)
+        n_rows, d_out, d_in = plain_rows(x), self.out_features, self.in_features
+        # `self.weight` would take Python's slow path for a missing attribute.
+        weight: Any = self._parameters.get("weight")
+        bias: Any = self._parameters.get("bias", False)
+        plain = (
+            n_rows
+            and is_plain(weight, (d_out, d_in))
+            and (bias is None or is_plain(bias, (d_out,)))
+        )
+        if plain and n_rows <= MOST_ROWS and d_in % 8 == 0 and self.has_run:
+            return few_rows(x, weight, None, bias)
         _note_first_call(self)
-        return super().forward(x)
+        return many_rows(x, weight, bias) if plain else super().forward(x)
 
 # %% ../../nbs/51_faster_products.ipynb #236d412a
 class FastRMSNorm(nn.RMSNorm):
@@ -100,7 +102,7 @@ class FastRMSNorm(nn.RMSNorm):
     def forward(self, x: Tensor) -> Tensor:
         weight: Any = self._parameters.get("weight")
         n_rows = plain_rows(x) if self.has_run and self.eps else 0
-        if 0 < n_rows <= MOST_ROWS and is_plain(weight, x.shape[-1:]):
+        if n_rows and is_plain(weight, x.shape[-1:]):
             x, d = x.contiguous(), x.shape[-1]
             y = torch.empty_like(x)
             _kernel().rms_norm(
