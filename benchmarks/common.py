@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -52,10 +53,14 @@ def in_turns(
     contenders: dict[str, Callable[[], float]], rounds: int = 5
 ) -> dict[str, list[float]]:
     """Each contender's median, lowest and highest figure. Turns spread the noise fairly."""
-    figures = [[measure() for measure in contenders.values()] for _ in range(rounds)]
-    columns = zip(contenders, zip(*figures, strict=True), strict=True)
+    figures: dict[str, list[float]] = {name: [] for name in contenders}
+    shuffler = random.Random(0)  # so that none always inherits the same one's leftovers
+    for _ in range(rounds):
+        for name in shuffler.sample(list(contenders), len(contenders)):
+            figures[name].append(contenders[name]())
     return {
-        name: [statistics.median(found), min(found), max(found)] for name, found in columns
+        name: [statistics.median(found), min(found), max(found)]
+        for name, found in figures.items()
     }
 
 
