@@ -34,9 +34,8 @@ class Int8Matrix(nn.Module):
         largest = torch.maximum(weight.amax(dim=0), -weight.amin(dim=0)).clamp(min=1e-12)
         self.register_buffer("columns", largest if balanced else None)
         n_rows, self.n_columns = weight.shape
-        self.rows_at_once = (
-            max(1, AT_ONCE // self.n_columns // 64) * 64
-        )  # so threads can share it
+        # A round number of rows, so that threads can share them evenly.
+        self.rows_at_once = max(1, AT_ONCE // self.n_columns // 64) * 64
         self.n_groups = n_groups = -(-self.n_columns // GROUP)
         self.register_buffer(
             "codes", weight.new_empty(n_rows, n_groups * GROUP, dtype=torch.int8)
