@@ -1,6 +1,7 @@
-"""Check that the package is what the notebooks export, and that its imports run one way."""
+"""Check that the package is in step and imports one way, and that figures are stored."""
 
 import ast
+import json
 import shutil
 import subprocess
 import sys
@@ -67,5 +68,14 @@ def wrong_imports() -> Iterator[str]:
                     yield f"{name}: {parts[0]} may not import {target[0] or 'the root'}."
 
 
+def lost_figures() -> Iterator[str]:
+    # The site shows stored outputs, so a figure that was never stored is silently absent.
+    for path in sorted([*ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/reference/*.ipynb")]):
+        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+            described = any(line.startswith("#| fig-alt:") for line in cell["source"])
+            if described and not any("data" in output for output in cell["outputs"]):
+                yield f"{path.name}: a figure is not stored. Run `make outputs`."
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join([*out_of_step(), *wrong_imports()]) or None)
+    sys.exit("\n".join([*out_of_step(), *wrong_imports(), *lost_figures()]) or None)
