@@ -19,7 +19,7 @@ from common import GPT2, SMOL, T5, in_turns, machine, status_megabytes, store, t
 from engines import ENGINES, convert, llama_bench
 
 TEXT = " ".join(topics["assignment"].split())
-ROUNDS = {"batch 1": 11, "batch 8": 3, "prompt": 9, "4 beams": 5, "speculation": 3}
+ROUNDS = {"batch 1": 11, "batch 8": 5, "prompt": 15, "4 beams": 5, "speculation": 5}
 # Rows, prompt tokens, new tokens, beams.
 DECODER_CASES = {
     "batch 1": (1, 18, 64, 1),
