@@ -13,7 +13,7 @@ from itertools import chain
 import torch
 from torch import nn
 
-from .linear import few_rows
+from .linear import few_rows, long_product
 
 # %% ../../nbs/50_where_time_goes.ipynb #692f047e
 def seconds(
@@ -45,9 +45,12 @@ def bandwidth(device: torch.device | str = "cpu") -> float:
 
 
 def arithmetic(device: torch.device | str = "cpu") -> float:
-    "Multiplications and additions a second, in float32."
+    "Multiplications and additions a second, in float32, by the better of two ways."
     square = torch.ones(1536, 1536, device=device)
-    return 2 * 1536**3 / seconds(lambda: square @ square, device)
+    ways: list[Callable[[], object]] = [lambda: square @ square]
+    if square.is_cpu:  # here too, chapter 51 may do better
+        ways.append(lambda: long_product(square, square, None))
+    return 2 * 1536**3 / min(seconds(multiply, device) for multiply in ways)
 
 
 def bytes_per_step(decoder: nn.Module) -> int:

@@ -13,8 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .linear import AnyModule, few_rows, is_plain, plain_rows
-from .prefill import many_rows
+from .linear import AnyModule, few_rows, is_plain, long_product, plain_rows
 
 # %% ../../nbs/52_quantisation.ipynb #555d917a
 GROUP = 64
@@ -95,7 +94,7 @@ class Int8Linear(nn.Module):
             if (columns := matrix._buffers["columns"]) is not None:
                 x = x * columns  # to scale a column of the matrix is to scale that input
             return few_rows(matrix.pad(x), codes, scales, bias)
-        multiply, slices = many_rows if n_rows else F.linear, matrix.slices()
+        multiply, slices = long_product if n_rows else F.linear, matrix.slices()
         if len(slices) == 1:
             return multiply(x, matrix(slices[0]), bias)
         y = x.new_empty(*x.shape[:-1], d_out)
