@@ -35,18 +35,18 @@ lab: .venv/.dev .venv/.lab  ## Open the notebooks
 export: .venv/.dev  ## Write the package from the notebooks
 	"$(BIN)/nbdev-export"
 
-outputs: export  ## Refresh stored outputs: all, or those of NBS="nbs/01_masks.ipynb ..."
+outputs: export  ## Refresh stored outputs: all, or those of NBS="nbs/02_masks.ipynb ..."
 	"$(BIN)/python" tools/run_notebooks.py --save $(NBS)
 
-bench: .venv/.dev .venv/.bench  ## Measure against the peers, for chapter 62; Linux only
+bench: .venv/.dev .venv/.bench  ## Measure against the peers, for the benchmarks page; Linux only
 	tools/with-conda llama-bench 'llama.cpp=9222=cpu*' "$(BIN)/python" benchmarks/peers.py
-	"$(BIN)/python" tools/run_notebooks.py --save nbs/62_benchmarks.ipynb
+	"$(BIN)/python" tools/run_notebooks.py --save nbs/reference/benchmarks.ipynb
 
 docs: .venv/.dev  ## Build the site in _docs
 	$(WITH_QUARTO) "$(BIN)/nbdev-docs" --skip-folder-re '^[_.]|^checks$$'
 	@# Quarto loads RequireJS and jQuery from the network for any HTML output. Ours need neither.
 	perl -pi -e 's{<script src="https://cdn[^>]*(require|jquery)[^>]*></script>}{}g;' \
-		-e 's{<script[^>]*>define\(.jquery.*?</script>}{}g' _docs/*.html
+		-e 's{<script[^>]*>define\(.jquery.*?</script>}{}g' $$(find _docs -name "*.html")
 
 readme: .venv/.dev  ## Write README.md from nbs/index.ipynb
 	$(WITH_QUARTO) "$(BIN)/nbdev-readme"

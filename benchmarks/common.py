@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-RESULTS = Path(__file__).resolve().parent.parent / "nbs" / "measurements.json"
+RESULTS = Path(__file__).resolve().parent.parent / "nbs/reference/measurements.json"
 THREADS = int(os.environ.get("OMP_NUM_THREADS", os.cpu_count() or 1))
 GPT2, SMOL, T5 = (
     "openai-community/gpt2",
@@ -21,7 +21,7 @@ GPT2, SMOL, T5 = (
 
 
 def store(name: str, result: Any) -> None:
-    """Replace one measurement in the file that chapter 62 shows."""
+    """Replace one measurement in the file that the benchmarks page shows."""
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     rounded = json.loads(
         json.dumps(result), parse_float=lambda text: float(f"{float(text):.6g}")

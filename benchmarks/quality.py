@@ -1,4 +1,4 @@
-"""Measurements on public data, which the caller supplies. Chapter 62 names the sources.
+"""Measurements on public data, which the caller supplies; see the benchmarks page.
 
 python benchmarks/quality.py translation tatoeba-en-fr.tsv
 python benchmarks/quality.py perplexity wikitext2-valid.txt

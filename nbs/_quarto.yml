@@ -26,20 +26,49 @@ website:
     contents:
       - text: Start here
         href: index.ipynb
-      - section: "0 · The decoder"
-        contents: "0*.ipynb"
-      - section: "1 · Decoding"
-        contents: "1*.ipynb"
-      - section: "2 · Newer parts"
-        contents: "2*.ipynb"
-      - section: "3 · Real models"
-        contents: "3*.ipynb"
-      - section: "4 · Training"
-        contents: "4*.ipynb"
-      - section: "5 · Speed"
-        contents: "5*.ipynb"
-      - section: "6 · Using it"
-        contents: "6*.ipynb"
+      - section: The decoder
+        contents:
+          - 00_numpy_decoder.ipynb
+          - 02_masks.ipynb
+          - 03_attention.ipynb
+          - 04_cross_attention.ipynb
+          - 05_embeddings.ipynb
+          - 06_block.ipynb
+          - 07_gpt.ipynb
+          - 08_kv_cache.ipynb
+          - 10_encoder_decoder.ipynb
+          - 11_looking_inside.ipynb
+      - section: Decoding
+        contents:
+          - 13_sampling.ipynb
+          - 14_generation_loop.ipynb
+          - 15_beam_search.ipynb
+          - 16_scoring.ipynb
+          - 17_speculation.ipynb
+      - section: From GPT-2 to today
+        contents:
+          - 19_gpt2.ipynb
+          - 20_rmsnorm_and_gates.ipynb
+          - 21_rotary.ipynb
+          - 22_smaller_caches.ipynb
+          - 23_llama.ipynb
+      - section: Reading a source
+        contents:
+          - 27_t5.ipynb
+          - 28_bart_and_marian.ipynb
+          - 29_pictures.ipynb
+      - section: Training
+        contents:
+          - 30_training_data.ipynb
+          - 31_training_loop.ipynb
+          - 32_from_scratch.ipynb
+          - 34_fine_tuning.ipynb
+          - 36_several_devices.ipynb
+      - section: Speed
+        contents:
+          - 37_where_time_goes.ipynb
+          - 39_faster_products.ipynb
+          - 40_quantisation.ipynb
       - section: Reference
         contents:
           - reference/running.ipynb
@@ -50,6 +79,21 @@ website:
           - reference/formats.ipynb
           - reference/notation.ipynb
           - reference/symptoms.ipynb
+          - reference/benchmarks.ipynb
           - reference/architecture.ipynb
+      - section: Library source
+        contents:
+          - section: model
+            contents: "library/model/*.ipynb"
+          - section: decoding
+            contents: "library/decoding/*.ipynb"
+          - section: pretrained
+            contents: "library/pretrained/*.ipynb"
+          - section: training
+            contents: "library/training/*.ipynb"
+          - section: speed
+            contents: "library/speed/*.ipynb"
+          - section: top level
+            contents: "library/*.ipynb"
 
 metadata-files: [nbdev.yml]

@@ -77,14 +77,17 @@ def main() -> int:
     def run(path: Path) -> bool:
         start = time.monotonic()
         problem = refresh(path) if args.save else test(path, args.slow)
-        taken = f"{time.monotonic() - start:4.0f} s  {path.name}"
+        taken = f"{time.monotonic() - start:4.0f} s  {os.path.relpath(path, NOTEBOOKS)}"
         print(f"FAILED {taken}\n{problem}" if problem else f"ok     {taken}", flush=True)
         return not problem
 
     # The checks take longest, so they start first. They keep no outputs.
-    folders = ["reference/", ""] if args.save else ["checks/", "reference/", ""]
+    folders = ["checks/"] * (not args.save) + ["reference/", "guides/", "", "library/**/"]
     paths = args.paths or [
-        p for f in folders for p in sorted(NOTEBOOKS.glob(f"{f}*.ipynb"))
+        path
+        for folder in folders
+        for path in sorted(NOTEBOOKS.glob(f"{folder}*.ipynb"))
+        if path.parent.name != ".ipynb_checkpoints"
     ]
     if args.slow:
         paths = [p for p in paths if any(SLOW.search(c.source) for c in read_nb(p).cells)]
