@@ -39,22 +39,13 @@ def _load(model: str, flags: dict[str, Any]) -> tuple["Pipeline", dict[str, Any]
     "Load `model`, and return it with the generation options among `flags`."
     from decoder_nb.pipeline import load
 
-    given = {
-        name: value
-        for name, value in flags.items()
-        if value is not None and value is not False
-    }
-    loading: dict[str, Any] = {
-        name: given.pop(name)
-        for name in ("device", "dtype", "revision", "quantize", "compile")
-        if name in given
-    }
+    given = {k: v for k, v in flags.items() if v is not None and v is not False}
+    names = "device", "dtype", "revision", "quantize", "compile"
+    loading: dict[str, Any] = {name: given.pop(name) for name in names if name in given}
     loading["fast"] = not given.pop("no_fast", False)
     if "assistant_model" in given:
-        given["assistant_model"] = load(
-            given["assistant_model"],
-            **{k: v for k, v in loading.items() if k != "revision"},
-        )
+        draft: Any = loading | {"revision": None}
+        given["assistant_model"] = load(given["assistant_model"], **draft)
     if given.pop("no_cache", False):
         given["use_cache"] = False
     return load(model, **loading), given
@@ -256,15 +247,9 @@ def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> None:
     if "columns" in given:
         given["columns"] = given["columns"].split(",")
     last = job(file=file, progress=True, **given)[-1]
-    if os.environ.get("RANK", "0") == "0":
-        print(
-            *(
-                f"{name}\t{last[name]:.4f}"
-                for name in ("loss", "validation_loss")
-                if name in last
-            ),
-            sep="\n",
-        )
+    for name in ("loss", "validation_loss"):
+        if name in last and os.environ.get("RANK", "0") == "0":
+            print(f"{name}\t{last[name]:.4f}")
 
 
 @delegates(_training_flags)
@@ -280,12 +265,7 @@ def train(
     "Train a new model on a file."
     from decoder_nb.training.jobs import train_on_file
 
-    shape = {
-        "d_model": d_model,
-        "n_layers": n_layers,
-        "n_heads": n_heads,
-        "dropout": dropout,
-    }
+    shape = dict(d_model=d_model, n_layers=n_layers, n_heads=n_heads, dropout=dropout)
     _run_job(train_on_file, file, flags | shape | {"vocab_size": vocab_size})
 
 
@@ -300,11 +280,8 @@ def finetune(
     "Train a published model further on a file."
     from decoder_nb.training.jobs import finetune_on_file
 
-    _run_job(
-        finetune_on_file,
-        file,
-        flags | {"name_or_folder": model, "revision": revision, "lora_rank": lora_rank},
-    )
+    own = {"name_or_folder": model, "revision": revision, "lora_rank": lora_rank}
+    _run_job(finetune_on_file, file, flags | own)
 
 # %% ../nbs/library/commands.ipynb #8f61db32
 @delegates(_generation_flags)
@@ -339,18 +316,5 @@ def chat(
             report(f"{error} Type /reset to start afresh.") if error.args else print()
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command
-    for command in (
-        generate,
-        chat,
-        translate,
-        summarize,
-        ocr,
-        caption,
-        score,
-        train,
-        finetune,
-        bench,
-    )
-}
+_ALL = generate, chat, translate, summarize, ocr, caption, score, train, finetune, bench
+COMMANDS: dict[str, Callable[..., None]] = {command.__name__: command for command in _ALL}

@@ -7,18 +7,16 @@ __all__ = ['Conversation']
 
 # %% ../nbs/library/conversation.ipynb #7a67aac6
 from collections.abc import Generator, Iterator
+from copy import deepcopy
 from typing import Any
 
 from .decoding.generation import new_tokens, search
-from .decoding.options import Options, resolve_options
 from .decoding.rules import length_limit
-from .decoding.stopping import until_stop
-from .model.cache import KVCache, LayerCache
-from .model.encoder_decoder import EncoderDecoder, Model
-from .model.window_cache import WindowCache
+from .model.cache import KVCache
+from .model.encoder_decoder import Model, decoder_of
 from .pretrained.chat import Messages, chat_template, check_messages, encode_chat
 from .pretrained.tokenizer import Tokenizer
-from .prompts import token_options
+from .prompts import text_options
 
 # %% ../nbs/library/conversation.ipynb #8ce84eb0
 class Conversation:
@@ -28,16 +26,16 @@ class Conversation:
         self, model: Model, tokenizer: Tokenizer, messages: Messages = (), **options: Any
     ) -> None:
         chat_template(tokenizer)
-        if isinstance(model, EncoderDecoder):
+        if model.has_encoder:
             raise ValueError("An encoder-decoder cannot chat. Use generate.")
         if messages:
             check_messages(messages)
-        self.model, self.tokenizer, self.options = model, tokenizer, options
+        self.model, self.tokenizer, self.options = decoder_of(model), tokenizer, options
         self.messages = [dict(message) for message in messages]
         self._cache: KVCache | None = None
         self._ids: list[int] = []  # the text whose beginning is in the cache
         self._turn: Generator[str, None, None] | None = None
-        self._resolve({})
+        text_options(model, tokenizer, options)  # a bad one is refused now
 
     def send(self, text: str, **options: Any) -> str:
         "Say `text`, and return the reply."
@@ -47,17 +45,13 @@ class Conversation:
         "Say `text`, and yield the reply in pieces. An unfinished turn is forgotten."
         if self._turn is not None:
             self._turn.close()  # two turns cannot share the cache
-        messages = self.messages + (
-            [] if text is None else [{"role": "user", "content": text}]
-        )
-        prompt = encode_chat(self.tokenizer, messages)
-        stops, resolved = self._resolve(options)
-        n_tokens = len(prompt) + length_limit(
-            resolved, len(prompt), self.model.config.max_len
-        )
+        said = [] if text is None else [{"role": "user", "content": text}]
+        prompt = encode_chat(self.tokenizer, messages := self.messages + said)
+        stops, resolved = text_options(self.model, self.tokenizer, self.options | options)
+        n_new = length_limit(resolved, len(prompt), self.model.config.max_len)
         # Beams would leave the cache holding other texts than the one that won.
         keep = resolved.use_cache and resolved.num_beams == 1
-        cache = self._reuse_cache(prompt, n_tokens) if keep else None
+        cache = self._reuse_cache(prompt, len(prompt) + n_new) if keep else None
         tokens = new_tokens(search(self.model, [prompt], None, resolved, cache))
 
         def noted() -> Iterator[int]:
@@ -67,7 +61,7 @@ class Conversation:
 
         def turn() -> Generator[str, None, None]:
             reply = ""
-            for piece in until_stop(self.tokenizer.stream([], noted()), stops):
+            for piece in stops.stream([], noted()):
                 reply += piece
                 yield piece
             self.messages = [*messages, {"role": "assistant", "content": reply}]
@@ -75,35 +69,30 @@ class Conversation:
         self._turn = turn()
         return self._turn
 
-    def _resolve(self, options: dict[str, Any]) -> tuple[list[str], Options]:
-        stops, options = token_options(self.model, self.tokenizer, self.options | options)
-        return stops, resolve_options(self.model.generation_settings, options)
-
     def _reuse_cache(self, prompt: list[int], n_tokens: int) -> KVCache:
         "The cache, cut back to where it agrees with `prompt`, with room for `n_tokens`."
-        cache = self._cache
+        cache = self._cache or self.model.new_cache(1, n_tokens)
         # The prompt's last token is always read, since its logits are needed.
-        pairs = list(
-            zip(self._ids[: cache.length if cache else 0], prompt[:-1], strict=False)
-        )
-        n_same = next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
-        if cache is None or (isinstance(cache, WindowCache) and n_same < cache.earliest):
-            room = self.model.config.max_len if self.model.config.window else None
-            cache = self.model.new_cache(1, room or n_tokens)
-        else:
-            cache.truncate(n_same)
-        if n_tokens > cache.max_len:
-            _enlarge(cache, min(2 * n_tokens, self.model.config.max_len or 2 * n_tokens))
+        pairs = list(zip(self._ids[: cache.length], prompt[:-1], strict=False))
+        try:
+            cache.truncate(
+                next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
+            )
+        except ValueError:  # a window has moved on from there
+            cache.truncate(0)
+        # Nobody knows how long a chat will last. Room comes in powers of two, so seldom.
+        room = 1 << (n_tokens - 1).bit_length()
+        cache.reserve(min(room, self.model.config.max_len or room))
         self._cache, self._ids = cache, list(prompt)
         return cache
 
-# %% ../nbs/library/conversation.ipynb #81ae9528
-def _enlarge(cache: KVCache, max_len: int) -> None:
-    cache.max_len = max_len
-    if isinstance(cache, WindowCache):  # its slots do not depend on the length
-        return
-    for key, old in cache.layers.items():
-        cache.layers[key] = LayerCache(old.keys, max_len)
-        cache.layers[key].append(
-            old.keys[:, :, : old.filled], old.values[:, :, : old.filled]
+    def __deepcopy__(self, memo: Any = None) -> "Conversation":
+        "A chat that goes on independently from here. It shares the model."
+        twin = object.__new__(type(self))
+        own = {name: vars(self)[name] for name in ("messages", "_cache", "_ids")}
+        vars(twin).update(
+            vars(self) | deepcopy(own), options=dict(self.options), _turn=None
         )
+        return twin
+
+    __copy__ = __deepcopy__

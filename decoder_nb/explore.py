@@ -227,7 +227,7 @@ def explore_attention(lm: Any, text: str) -> Page:
         }
 
     n_layers = len(decoder.blocks)
-    if decoder is model:
+    if not model.has_encoder:
         with record(model) as read:
             Stepper(model, [ids]).logits()
         parts = {"self": part(read.attention, n_layers, labels, labels)}

@@ -14,12 +14,10 @@ import tokenizers
 import torch
 
 from .conversation import Conversation
-from .decoding.generation import encode_sources, start_tokens, stream_tokens
-from .decoding.options import resolve_options
+from .decoding.generation import encode_sources, new_tokens, search, start_tokens
 from .decoding.scoring import perplexity, token_log_probs
-from .decoding.stopping import until_stop
-from .model.encoder_decoder import EncoderDecoder, Model, decoder_of
-from .model.vision import ImageEncoder, VisionConfig
+from .model.encoder_decoder import Model, decoder_of, reader_of
+from .model.vision import VisionConfig
 from .pretrained.chat import Messages
 from .pretrained.files import Checkpoint
 from .pretrained.images import ImageProcessor, Picture
@@ -32,7 +30,7 @@ from decoder_nb.pretrained.loading import (
 from .pretrained.saving import save_model
 from .pretrained.tasks import summary_task, translation_task
 from .pretrained.tokenizer import Tokenizer
-from .prompts import read_prompt, run_task, text_before, token_options, write_all
+from .prompts import read_prompt, run_task, text_before, text_options, write_all
 from .speed.compiled import compile_step
 from .speed.linear import speed_up
 from .speed.quantize import quantize_layers
@@ -53,9 +51,8 @@ class Pipeline:
             raise TypeError(
                 "Pass a tokenizer from load_tokenizer or the tokenizers library."
             )
-        encoder = getattr(model, "encoder", None)
-        if isinstance(encoder, ImageEncoder) and image_processor is None:
-            image_processor = ImageProcessor({"size": encoder.vision.image_size})
+        if image_processor is None and (vision := reader_of(model).vision):
+            image_processor = ImageProcessor({"size": vision.image_size})
         self.model, self.tokenizer, self.image_processor = model, tokenizer, image_processor
 
     @overload
@@ -68,17 +65,16 @@ class Pipeline:
         self, prompt: Any, *, batch_size: int = 16, progress: bool = False, **options: Any
     ) -> str | list[str]:
         "The text written for a string or a picture; for a list of them, a list."
-        written = write_all(self, _listed(prompt), batch_size, progress, options)
+        resolved = text_options(self.model, self.tokenizer, options)
+        written = write_all(self, _listed(prompt), batch_size, progress, resolved)
         return _like(prompt, [text for text, _ in written])
 
     def stream(self, prompt: Picture, **options: Any) -> Iterator[str]:
         "The text of `generate`, in pieces, as it is written."
-        stops, options = token_options(self.model, self.tokenizer, options)
+        stops, resolved = text_options(self.model, self.tokenizer, options)
         inputs = read_prompt(self, prompt)
-        tokens = stream_tokens(self.model, inputs, **options)
-        return until_stop(
-            self.tokenizer.stream(text_before(self.model, inputs), tokens), stops
-        )
+        tokens = new_tokens(search(self.model, [inputs], None, resolved))
+        return stops.stream(text_before(self.model, inputs), tokens)
 
     def translate(
         self,
@@ -91,9 +87,8 @@ class Pipeline:
     ) -> Any:
         "A translation of `text`, or of each in a list, into the language `to`."
         task = translation_task(self.model.checkpoint_settings, self.tokenizer, to)
-        return _like(
-            text, run_task(self, task, _listed(text), batch_size, progress, options)
-        )
+        texts = run_task(self, task, _listed(text), batch_size, progress, options)
+        return _like(text, texts)
 
     def summarize(
         self,
@@ -105,9 +100,8 @@ class Pipeline:
     ) -> Any:
         "A summary of `text`, or of each in a list."
         task = summary_task(self.model.checkpoint_settings)
-        return _like(
-            text, run_task(self, task, _listed(text), batch_size, progress, options)
-        )
+        texts = run_task(self, task, _listed(text), batch_size, progress, options)
+        return _like(text, texts)
 
     def chat(self, messages: Messages, **options: Any) -> str:
         "The assistant's reply to a list of messages, each with a role and a content."
@@ -126,29 +120,27 @@ class Pipeline:
     ) -> tuple[list[int], torch.Tensor]:
         "The tokens of `continuation`, and the log-probability of each."
         model, before, memory = self.model, read_prompt(self, prompt), None
-        if isinstance(model, EncoderDecoder):
+        if model.has_encoder:
             before, memory = [], encode_sources(model, [before])
             ids = self.tokenizer.encode_target(continuation)
         elif (whole := read_prompt(self, prompt + continuation))[: len(before)] == before:
             ids = whole[len(before) :]
         else:  # together they would merge a token across the join
             ids = self.tokenizer.encode(continuation, add_special_tokens=False)
-        before = before or start_tokens(
-            model, resolve_options(model.generation_settings, {"stop_when": None})
-        )
-        return ids, token_log_probs(
-            decoder_of(model), before + ids, memory, start=len(before)
-        )
+        before = before or start_tokens(model, text_options(model, self.tokenizer, {})[1])
+        scores = token_log_probs(decoder_of(model), before + ids, memory, start=len(before))
+        return ids, scores
 
     def perplexity(
         self, text: str, *, window: int | None = None, stride: int | None = None
     ) -> float:
         "The perplexity of a text of any length, read through a moving window."
-        if isinstance(self.model, EncoderDecoder):
+        if self.model.has_encoder:
             raise ValueError(
                 "An encoder-decoder needs a source. Use score(source, target)."
             )
-        return perplexity(self.model, self.tokenizer.encode(text), window, stride)
+        ids = self.tokenizer.encode(text)
+        return perplexity(decoder_of(self.model), ids, window, stride)
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
         "Write the model, its tokenizer and its settings, in the form that `load` reads."
@@ -172,7 +164,7 @@ def load(
     quantize: str | None = None,  # "int8": a quarter of the memory, on the CPU
     revision: str | None = None,  # a branch, tag or commit on the Hub
     *,
-    fast: bool = True,  # on the CPU, use the faster layers of part 5
+    fast: bool = True,  # on the CPU, use the faster layers of `speed_up`
     compile: bool = False,  # compile the decode step, which is meant for a GPU
 ) -> Pipeline:
     "A published or saved model with its tokenizer, ready for text."

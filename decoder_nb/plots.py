@@ -25,6 +25,7 @@ PALETTE = ["#2166ac", "#d6604d", "#1b7837", "#762a83", "#b8860b", "#555555"]
 _SHARES = LinearSegmentedColormap.from_list("shares", ["#f7f7f7", PALETTE[0]])
 _SIGNED = LinearSegmentedColormap.from_list("signed", [PALETTE[1], "#f7f7f7", PALETTE[0]])
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center"} | _AS_TEXT
 _MOST_LABELS = 64  # on one axis; more would overlap, so the axis is numbered instead
 
 
@@ -116,7 +117,7 @@ def _write_numbers(ax: Axes, grid: np.ndarray, limit: float) -> None:
         text = f"{value:.0f}" if whole else f"{value:.2f}".removeprefix("0")
         colour = "white" if abs(value) > 0.6 * limit else "black"
         if abs(value) >= 0.005:
-            ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
+            ax.text(column, row, text, fontsize=8, color=colour, **_CENTRED)
 
 # %% ../nbs/library/plots.ipynb #b46fd96a
 def plot_attention(
@@ -174,12 +175,8 @@ def plot_bars(
 ) -> Axes:
     "Named values as bars, from the top down."
     ax = ax or panels(1, height=0.9 + 0.28 * len(bars))[0]
-    ax.bar_label(
-        ax.barh(range(len(bars)), list(bars.values()), color=PALETTE[0]),
-        fmt="%.3g",
-        padding=3,
-        size=8,
-    )
+    drawn = ax.barh(range(len(bars)), list(bars.values()), color=PALETTE[0])
+    ax.bar_label(drawn, fmt="%.3g", padding=3, size=8)
     ax.set_yticks(range(len(bars)), list(bars), **_AS_TEXT)
     ax.invert_yaxis()
     return _label(ax, title, xlabel, "")
@@ -218,12 +215,9 @@ def plot_losses(history: Sequence[Mapping[str, float]], *, ax: Axes | None = Non
     "The training and validation losses in what `train` returns."
     steps, losses = [r["step"] for r in history], [r["loss"] for r in history]
     ax = plot_lines(steps, {"training": losses}, xlabel="step", ylabel="loss", ax=ax)
-    if measured := [
-        (r["step"], r["validation_loss"]) for r in history if "validation_loss" in r
-    ]:
-        ax.plot(
-            *zip(*measured, strict=True), "o-", color=PALETTE[1], ms=4, label="validation"
-        )
+    if rows := [r for r in history if "validation_loss" in r]:
+        steps, losses = [r["step"] for r in rows], [r["validation_loss"] for r in rows]
+        ax.plot(steps, losses, "o-", color=PALETTE[1], ms=4, label="validation")
         ax.legend(frameon=False, fontsize=9)
     return ax
 
@@ -249,16 +243,7 @@ def plot_tree(
     box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": "#cccccc"}
     for node in nodes[1:]:
         draw(node, color="#cccccc", lw=1)
-        ax.text(
-            len(node),
-            heights[node],
-            label(node),
-            ha="center",
-            va="center",
-            size=8,
-            bbox=box,
-            **_AS_TEXT,
-        )
+        ax.text(len(node), heights[node], label(node), size=8, bbox=box, **_CENTRED)
     for i, (name, path) in enumerate(marked.items()):
         draw(path, color=PALETTE[i % len(PALETTE)], lw=4 / (i + 1), label=name)
     ax.margins(0.05, 0.12)
@@ -280,36 +265,22 @@ def plot_flow(
     size = (8, 1.1 + 0.7 * np.ptp(ys))
     ax = ax or plt.figure(figsize=size, layout="constrained").add_subplot()
     box = {"boxstyle": "round,pad=0.45", "fc": "#e8f0f8", "ec": PALETTE[0]}
-    style: dict[str, Any] = {"ha": "center", "va": "center", "size": 10} | _AS_TEXT
+    style: dict[str, Any] = {"size": 10} | _CENTRED
     patches = {
         name: ax.text(*place, name, bbox=box, **style).get_bbox_patch()
         for name, place in places.items()
     }
     for start, end in (pair for path in paths for pair in pairwise(path)):
-        arrow = {
-            "arrowstyle": "-|>",
-            "color": "#555555",
-            "patchA": patches[start],
-            "patchB": patches[end],
-        }
+        ends = {"patchA": patches[start], "patchB": patches[end]}
+        arrow = {"arrowstyle": "-|>", "color": "#555555"} | ends
         ax.annotate("", places[end], places[start], arrowprops=arrow, zorder=4)
     for name, run in (frames or {}).items():
         (left, y), (right, _) = places[run[0]], places[run[-1]]
-        ax.add_patch(
-            Rectangle(
-                (left - 0.46, y - 0.5),
-                right - left + 0.92,
-                1,
-                fill=False,
-                ec="#777777",
-                ls="--",
-            )
-        )
+        corner, width = (left - 0.46, y - 0.5), right - left + 0.92
+        ax.add_patch(Rectangle(corner, width, 1, fill=False, ec="#777777", ls="--"))
         ax.text((left + right) / 2, y + 0.7, name, color="#555555", **style)
-    ax.set(
-        xlim=(min(xs) - 0.5, max(xs) + 0.5),
-        ylim=(min(ys) - 0.55, max(ys) + (0.9 if frames else 0.5)),
-    )
+    ax.set_xlim(min(xs) - 0.5, max(xs) + 0.5)
+    ax.set_ylim(min(ys) - 0.55, max(ys) + (0.9 if frames else 0.5))
     ax.set_title(title, fontsize=10, loc="left", **_AS_TEXT)
     ax.axis("off")
     return ax

@@ -4,66 +4,45 @@
 
 # %% auto #0
 __all__ = ['Prompts', 'start_tokens', 'encode_sources', 'search', 'generate_detailed', 'generate', 'stream_tokens', 'only_one',
-           'new_tokens']
+           'finish', 'new_tokens']
 
 # %% ../../nbs/library/decoding/generation.ipynb #e17db2aa
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any
 
-import torch
 from torch import Tensor
 
 from .beams import beam_search
-from .loop import Completion, Stepper, inference, pad_left, sample
+from .loop import Completion, Stepper, inference, sample
 from .options import Options, resolve_options
-from .rules import Rules, check_tokens
-from .sampling import PAD
+from .rules import Rules
 from .speculation import guess_by_draft, guess_by_lookup, speculate
+from ..guards import token_rows
 from ..model.cache import KVCache
 from ..model.cross_attention import Memory
-from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
-from ..model.vision import ImageEncoder
+from ..model.encoder_decoder import Model, decoder_of
+from ..parts import is_foreign
 
 # %% ../../nbs/library/decoding/generation.ipynb #167f878f
 Prompts = Sequence[Sequence[int]] | Sequence[Tensor] | Tensor
 
 # %% ../../nbs/library/decoding/generation.ipynb #3eb402b4
-def _token_rows(prompts: Prompts, vocab_size: int) -> list[list[int]]:
-    rows = [row.tolist() if hasattr(row, "tolist") else row for row in prompts]
-    if not all(isinstance(row, list | tuple | range) for row in rows):
-        raise ValueError(
-            "prompts must be a list of lists of token ids, such as [[1, 2, 3]]."
-        )
-    for row in rows:
-        check_tokens(row, "A prompt", vocab_size)
-    return [[int(token) for token in row] for row in rows]
-
-
 def start_tokens(model: Model, options: Options) -> list[int]:
     "What the decoder reads first when it has no prompt."
     start, name = options.decoder_start_token_id, "decoder_start_token_id"
     if start is None:
         start = options.bos_token_id
     if start is None:
-        name = "bos_token_id" if decoder_of(model) is model else name
+        name = name if model.has_encoder else "bos_token_id"
         raise ValueError(f"The decoder has no token to start from. Pass {name}.")
     return [start]
 
 # %% ../../nbs/library/decoding/generation.ipynb #ef876b00
-def encode_sources(model: EncoderDecoder, prompts: Prompts) -> Memory:
+def encode_sources(model: Any, prompts: Any) -> Memory:
     "The memory of sources of any lengths, or of pictures."
-    device = next(model.parameters()).device
-    with inference([module for module in model.modules() if module.training]):
-        if isinstance(model.encoder, ImageEncoder):
-            pictures = [model.encoder.check(picture) for picture in prompts]
-            return model.encode(torch.stack(pictures).to(device))
-        sources = _token_rows(prompts, model.encoder.config.vocab_size)
-        if not all(sources):
-            raise ValueError("A source is empty: the encoder needs at least one token.")
-        ids = pad_left(sources, device)
-        real = ids != PAD
-        return model.encode(ids * real, None if real.all() else real)
+    with inference(list(filter(is_foreign, model.modules()))):
+        return model.encode(*model.encoder.prepare(prompts))
 
 # %% ../../nbs/library/decoding/generation.ipynb #62e6c71f
 def search(
@@ -72,49 +51,39 @@ def search(
     memory: Memory | Tensor | None,
     options: Options,
     cache: KVCache | None = None,  # holding a proper prefix of the prompts, to go on from
+    places: Sequence[int] | None = None,  # of these prompts, in a longer list
 ) -> Iterator[list[list[Completion]]]:
     "Check a request, and return the steps of the search that it asks for."
     n_prompts, n_best = len(prompts), options.num_return_sequences
     if n_prompts == 0:
         return iter([[]])
-    decoder = decoder_of(model)
-    must_encode = decoder is not model and memory is None
+    decoder, must_encode = decoder_of(model), model.has_encoder and memory is None
     starts = [[]] * n_prompts if must_encode else prompts
-    rows = [
-        row or start_tokens(model, options)
-        for row in _token_rows(starts, decoder.config.vocab_size)
-    ]
-
-    copies = n_best if options.do_sample else options.num_beams
-    copied = [i for i in range(n_prompts) for _ in range(copies)]
-    rules = Rules(options, [rows[i] for i in copied], decoder.config)
-    if max(rules.limits) == 0:
+    rows = token_rows(starts, decoder.config.vocab_size)
+    rows = [row or start_tokens(model, options) for row in rows]
+    rules = Rules(options, rows, decoder.config, places)
+    if (longest := max(request.limit for request in rules.requests)) == 0:
         return iter([[[Completion(finish_reason="length")] * n_best for _ in rows]])
 
     if options.speculates:
         _check_speculation(model, n_prompts, options.assistant_model)
     if must_encode:
-        memory = encode_sources(cast(EncoderDecoder, model), prompts)
+        memory = encode_sources(model, prompts)
     memory = Memory(memory) if isinstance(memory, Tensor) else memory
     if memory is not None and (len(memory.states) != n_prompts or memory.readers != 1):
         raise ValueError(
             f"{n_prompts} prompts need a memory of {n_prompts} rows, one each."
         )
     if cache is None and options.use_cache:
-        cache = decoder.new_cache(n_prompts, rules.width + max(rules.limits))
+        cache = decoder.new_cache(n_prompts, rules.width + longest)
     step = Stepper(decoder, rows, memory, cache)
     if options.speculates:
-        return (
-            [done] for done in _speculate(step, rules, prompts if must_encode else None)
-        )
+        sources = prompts if must_encode else None
+        return ([done] for done in _speculate(step, rules, sources))
     if options.num_beams > 1:
         return _lazily(beam_search, step, rules)
-    if copies > 1:
-        step.select(copied, sources=copied)
-    return (
-        [done[i * copies : (i + 1) * copies] for i in range(n_prompts)]
-        for done in sample(step, rules)
-    )
+    firsts = range(0, n_prompts * n_best, n_best)
+    return ([done[i : i + n_best] for i in firsts] for done in sample(step, rules))
 
 
 def _lazily(run: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
@@ -126,8 +95,7 @@ def _check_speculation(model: Model, n_prompts: int, draft: Any) -> None:
         raise ValueError("Speculation takes one prompt at a time.")
     if draft is None:
         return
-    same_kind = hasattr(draft, "encoder") == hasattr(model, "encoder")
-    if not (hasattr(draft, "new_cache") and same_kind):
+    if getattr(draft, "has_encoder", None) != model.has_encoder:
         raise ValueError(
             "assistant_model must be a model of the same kind, such as lm.model."
         )
@@ -145,10 +113,10 @@ def _speculate(
     if draft is None:
         return speculate(step, rules, guess_by_lookup, options.prompt_lookup_num_tokens)
     memory = step.memory if sources is None else encode_sources(draft, sources)
-    cache = KVCache(1, rules.width + rules.limits[0])  # a plain one can always back up
-    guesser = guess_by_draft(
-        Stepper(decoder_of(draft), rules.prompts, memory, cache), rules
-    )
+    [request] = rules.requests
+    cache = KVCache(1, rules.width + request.limit)  # a plain one can always back up
+    ahead = Stepper(decoder_of(draft), [request.prompt], memory, cache)
+    guesser = guess_by_draft(ahead, rules)
     return speculate(step, rules, guesser, options.num_assistant_tokens)
 
 # %% ../../nbs/library/decoding/generation.ipynb #cc9fa645
@@ -157,7 +125,7 @@ def generate_detailed(
 ) -> list[list[Completion]]:
     "For each prompt, its `num_return_sequences` completions, with their scores."
     resolved = resolve_options(model.generation_settings, options)
-    return deque(search(model, prompts, memory, resolved), maxlen=1).pop()
+    return finish(search(model, prompts, memory, resolved))
 
 
 def generate(
@@ -185,6 +153,11 @@ def only_one(options: dict[str, Any]) -> dict[str, Any]:
     if options.get("num_return_sequences") not in (None, 1):
         raise ValueError("For several results from one prompt, use generate_detailed.")
     return options | {"num_return_sequences": 1}
+
+
+def finish(steps: Iterator[list[list[Completion]]]) -> list[list[Completion]]:
+    "Run a search to its end."
+    return deque(steps, maxlen=1).pop()
 
 
 def new_tokens(steps: Iterator[list[list[Completion]]]) -> Iterator[int]:

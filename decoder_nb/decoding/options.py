@@ -32,7 +32,7 @@ class Options:
     top_k: int = 0  # 0 keeps every token
     top_p: float = 1.0
     min_p: float = 0.0
-    seed: int | None = None
+    seed: int | None = None  # a text depends on this and on its place in the list
 
     # Beam search.
     num_beams: int = 1
@@ -71,6 +71,11 @@ class Options:
     @property
     def speculates(self) -> bool:
         return self.assistant_model is not None or self.prompt_lookup_num_tokens > 0
+
+    @property
+    def n_rows(self) -> int:
+        "How many rows of a batch each prompt takes: one for each sample, or beam."
+        return self.num_return_sequences if self.do_sample else self.num_beams
 
 # %% ../../nbs/library/decoding/options.ipynb #76336c97
 _RANGES: dict[str, tuple[Any, float, float]] = {
@@ -145,15 +150,12 @@ def _check_names(settings: dict[str, Any], call: dict[str, Any]) -> None:
 # %% ../../nbs/library/decoding/options.ipynb #a8866c70
 def resolve_options(settings: dict[str, Any], call: dict[str, Any]) -> Options:
     "Merge a checkpoint's generation `settings` with the options of one `call`."
-    if "stop_when" in call:  # how a pipeline passes on a checkpoint's stop strings
-        settings = {
-            name: value for name, value in settings.items() if name != "stop_strings"
-        }
+    if "stop_when" in call:  # it takes the place of a checkpoint's stop strings
+        settings = {key: value for key, value in settings.items() if key != "stop_strings"}
     _check_names(settings, call)
     given = {name for name, value in call.items() if value is not None}
-    implied: dict[str, Any] = {
-        "shrink_to_fit": not given & {"max_new_tokens", "max_length"}
-    }
+    usual: dict = {"shrink_to_fit": not given & {"max_new_tokens", "max_length"}}
+    implied: dict[str, Any] = {}
     if given & {"temperature", "top_k", "top_p", "min_p"}:
         implied["do_sample"] = True
     elif call.get("num_beams") not in (None, 1):
@@ -162,16 +164,14 @@ def resolve_options(settings: dict[str, Any], call: dict[str, Any]) -> Options:
         implied["max_new_tokens"] = None
     if "min_length" in given:
         implied["min_new_tokens"] = None
-    merged = settings | implied | call
+    merged = usual | settings | implied | call
     if merged.get("temperature") == 0:
         merged["do_sample"] = False
     asks_to_sample = merged.get("do_sample") and (implied | call).get("do_sample")
     if (asks_to_sample or call.get("temperature") == 0) and "num_beams" not in given:
         merged["num_beams"] = 1
 
-    options = Options(
-        **{name: value for name, value in merged.items() if value is not None}
-    )
+    options = Options(**{key: value for key, value in merged.items() if value is not None})
     least, most = call.get("min_new_tokens"), call.get("max_new_tokens")
     if least is not None and most is not None and least > most:
         raise ValueError("min_new_tokens is greater than max_new_tokens.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ACTIVATIONS', 'FeedForward', 'DecoderBlock']
 
-# %% ../../nbs/06_block.ipynb #c45b132e
+# %% ../../nbs/06_block.ipynb #d3e78df3
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -17,8 +17,9 @@ from torch import Tensor, nn
 from .attention import MultiHeadAttention
 from .cache import KVCache
 from .cross_attention import CrossAttention, Memory
+from ..parts import Dropout
 
-# %% ../../nbs/06_block.ipynb #96a8b638
+# %% ../../nbs/06_block.ipynb #b256b10d
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
@@ -26,9 +27,11 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": F.silu,
 }
 
-# %% ../../nbs/06_block.ipynb #b256b10d
+
 class FeedForward(nn.Module):
     "Widen each token's vector to `d_ff`, apply the activation, and narrow it again."
+
+    writer = "down"  # the layer that writes to the residual stream
 
     def __init__(
         self, d_model: int, d_ff: int, activation: str = "gelu", *, bias: bool = True
@@ -46,6 +49,8 @@ class FeedForward(nn.Module):
 # %% ../../nbs/06_block.ipynb #129a7e67
 class DecoderBlock(nn.Module):
     "Self-attention, optional cross-attention and a feed-forward network."
+
+    is_block = True
 
     def __init__(
         self,
@@ -73,11 +78,11 @@ class DecoderBlock(nn.Module):
             self.cross_attention_norm = deepcopy(norm)
         self.feed_forward = feed_forward or FeedForward(d_model, d_ff, activation)
         self.feed_forward_norm = deepcopy(norm)
-        self.pre_norm, self.dropout = pre_norm, nn.Dropout(dropout)
+        self.pre_norm, self.dropout = pre_norm, Dropout(dropout)
 
-    def residual(self, x: Tensor, f: Callable[[Tensor], Tensor], norm: nn.Module) -> Tensor:
+    def residual(self, x: Tensor, f: Callable, norm: nn.Module, **inputs: Any) -> Tensor:
         "Add the sublayer `f` to the stream."
-        change = f(norm(x)) if self.pre_norm else f(x)
+        change = f(norm(x) if self.pre_norm else x, **inputs)
         if self.training:
             change = self.dropout(change)
         return x + change if self.pre_norm else norm(x + change)
@@ -95,9 +100,9 @@ class DecoderBlock(nn.Module):
         if memory is not None and self.cross_attention is None:
             raise ValueError("memory= was given to a decoder without cross-attention.")
 
-        look_back = partial(self.attention, mask=mask, cache=cache, **position_terms)
-        x = self.residual(x, look_back, self.attention_norm)
+        looking_back = {"mask": mask, "cache": cache, **position_terms}
+        x = self.residual(x, self.attention, self.attention_norm, **looking_back)
         if self.cross_attention is not None:
-            read_source = partial(self.cross_attention, memory=memory, cache=cache)
-            x = self.residual(x, read_source, self.cross_attention_norm)
+            norm = self.cross_attention_norm
+            x = self.residual(x, self.cross_attention, norm, memory=memory, cache=cache)
         return self.residual(x, self.feed_forward, self.feed_forward_norm)

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Memory', 'CrossAttention']
 
-# %% ../../nbs/04_cross_attention.ipynb #aef3afe1
+# %% ../../nbs/04_cross_attention.ipynb #a6b36746
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
 
-from .attention import Attention, check_states, split_heads
+from ..guards import check_mask, check_states
+from .attention import Attention, split_heads
 from .cache import KVCache
-from .masks import check_mask
 
 # %% ../../nbs/04_cross_attention.ipynb #b9e02fc0
 @dataclass(frozen=True, eq=False)
@@ -46,9 +46,9 @@ class CrossAttention(Attention):
         **options: Any,
     ) -> None:
         super().__init__(d_model, n_heads, **options)
-        bias, d_keys = self.out.bias is not None, self.n_kv_heads * self.d_head
-        self.query = nn.Linear(d_model, n_heads * self.d_head, bias)
-        self.key_value = nn.Linear(d_memory or d_model, 2 * d_keys, bias)
+        d_keys = self.n_kv_heads * self.d_head
+        self.query = nn.Linear(d_model, n_heads * self.d_head, self.qkv_bias)
+        self.key_value = nn.Linear(d_memory or d_model, 2 * d_keys, self.qkv_bias)
 
     def project(self, states: Tensor) -> tuple[Tensor, Tensor]:
         "The memory's keys and values, each (batch, kv_heads, source_time, d_head)."

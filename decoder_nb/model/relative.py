@@ -36,12 +36,8 @@ class RelativeBias(nn.Module):
         self.table = nn.Embedding(n_buckets, n_heads)
         self.max_distance, self.causal = max_distance, causal
 
-    def forward(
-        self,
-        positions: Tensor,  # (batch, queries)
-        key_positions: Tensor,  # (batch, keys)
-    ) -> dict[str, Tensor]:
-        "The keyword argument with which attention applies these positions."
+    def forward(self, positions: Tensor, key_positions: Tensor) -> dict[str, Tensor]:
+        "For (batch, queries) and (batch, keys), the keyword that attention takes."
         ahead = key_positions[:, None, :] - positions[:, :, None]
         n_buckets = self.table.num_embeddings
         if self.causal:

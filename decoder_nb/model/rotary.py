@@ -17,27 +17,22 @@ from torch import Tensor, nn
 class Rotary(nn.Module):
     "Rotary positions, with feature i paired with feature i + d_head / 2."
 
-    def __init__(
-        self,
-        d_head: int,
-        theta: float = 10000.0,  # larger makes the slow pairs slower
-        scaling: dict[str, Any] | None = None,  # arguments for `stretch`
-    ) -> None:
+    def __init__(self, d_head: int, theta: float = 10000.0, scaling: Any = None) -> None:
+        "A larger `theta` makes the slow pairs slower. `scaling` is for `stretch`."
         super().__init__()
         if d_head % 2:
             raise ValueError(f"Rotary positions turn pairs, but d_head={d_head} is odd.")
-        speeds = 1 / theta ** (torch.arange(0, d_head, 2, device="cpu") / d_head)
-        # Not a buffer, which `.to(torch.bfloat16)` would round. `forward` moves it.
-        self.speeds = stretch(speeds, **scaling) if scaling else speeds
+        self.d_head, self.theta, self.scaling = d_head, theta, scaling
 
-    def forward(
-        self,
-        positions: Tensor,  # (batch, time), of the new tokens
-        key_positions: Tensor | None = None,  # not needed: old keys are already turned
-    ) -> dict[str, Callable[[Tensor], Tensor]]:
-        "The keyword argument with which attention applies these positions."
-        self.speeds = self.speeds.to(positions.device)
-        angles = positions[:, None, :, None] * self.speeds  # the same for every head
+    def speeds(self, device: torch.device | None = None) -> Tensor:
+        "Radians for each position. Not a buffer, which `.to(torch.bfloat16)` would round."
+        pairs = torch.arange(0, self.d_head, 2, device=device)
+        speeds = 1 / self.theta ** (pairs / self.d_head)
+        return stretch(speeds, **self.scaling) if self.scaling else speeds
+
+    def forward(self, positions: Tensor, key_positions: Any = None) -> dict[str, Callable]:
+        "For new tokens' `positions`, (batch, time), the keyword that attention takes."
+        angles = positions[:, None, :, None] * self.speeds(positions.device)
         cos, sin = angles.cos(), angles.sin()
         cos, sin = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
 

@@ -100,11 +100,7 @@ def choose_device(device: torch.device | str | None) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         return torch.empty(0, device=device).device
-    except (
-        RuntimeError,
-        AssertionError,
-        ImportError,
-    ) as error:  # it varies with the device
+    except (RuntimeError, AssertionError, ImportError) as error:  # it varies by device
         raise ValueError(f"The device {str(device)!r} is not available here.") from error
 
 # %% ../../nbs/library/pretrained/loading.ipynb #0cb8834a

@@ -7,7 +7,7 @@ __all__ = ['MarianTokenizer']
 
 # %% ../../nbs/library/pretrained/marian_tokenizer.ipynb #390cb895
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tokenizers
@@ -54,9 +54,9 @@ class MarianTokenizer(Tokenizer):
     def decode(self, ids: Any, skip_special_tokens: bool = True) -> str:
         return super().decode(ids, skip_special_tokens).strip(" ")
 
-    def stream(self, prompt: Sequence[int], ids: Iterable[int]) -> Iterator[str]:
+    def stream(self, prompt: Sequence[int], ids: Any, skip: bool = True) -> Iterator[str]:
         text, n_sent = "", 0
-        for piece in super().stream(prompt, ids):  # stripped, as `decode` is
+        for piece in super().stream(prompt, ids, skip):  # stripped, as `decode` is
             text += piece
             if new := text.strip(" ")[n_sent:]:
                 yield new

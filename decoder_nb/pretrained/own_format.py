@@ -9,9 +9,9 @@ __all__ = ['OWN_TYPE', 'FORMAT_VERSION', 'own_settings', 'own_recipe']
 from dataclasses import asdict, replace
 from typing import Any
 
-from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
-from ..model.gpt import Config
-from ..model.vision import ImageEncoder, VisionConfig
+from ..model.config import Config
+from ..model.encoder_decoder import Model, decoder_of, reader_of
+from ..model.vision import VisionConfig
 from .recipe import Recipe
 
 # %% ../../nbs/library/pretrained/own_format.ipynb #5a92cf58
@@ -26,12 +26,11 @@ def own_settings(model: Model) -> dict[str, Any]:
     settings["decoder_config"] = asdict(decoder.config) | {
         "tie_head": decoder.head.weight is table
     }
-    if isinstance(model, EncoderDecoder):
-        if isinstance(model.encoder, ImageEncoder):
-            settings["vision_config"] = asdict(model.encoder.vision)
-        else:
-            settings["encoder_config"] = asdict(model.encoder.config)
-            settings["share_embeddings"] = model.encoder.embedding.tokens.weight is table
+    if (reader := reader_of(model)).vision:
+        settings["vision_config"] = asdict(reader.vision)
+    elif model.has_encoder:
+        settings["encoder_config"] = asdict(reader.config)
+        settings["share_embeddings"] = reader.embedding.tokens.weight is table
     return settings
 
 

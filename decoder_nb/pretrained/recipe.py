@@ -19,8 +19,9 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from ..model.config import Config
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
-from ..model.gpt import GPT, Config
+from ..model.gpt import GPT
 from ..model.vision import VisionConfig
 from .files import Readers
 
@@ -105,6 +106,9 @@ def empty_model(recipe: Recipe) -> Model:
         return EncoderDecoder(recipe.encoder_config, recipe.config, share_embeddings=shared)
 
 # %% ../../nbs/library/pretrained/recipe.ipynb #2806b3d1
+_TOKEN_TABLES = ("encoder.embedding.tokens.weight", "decoder.embedding.tokens.weight")
+
+
 def _matched(model: Model, recipe: Recipe, readers: Readers) -> tuple[Readers, set[str]]:
     "The readers under the table's names, and the parameters that they can fill."
     found = {recipe.respell(name): read for name, read in readers.items()}
@@ -115,7 +119,7 @@ def _matched(model: Model, recipe: Recipe, readers: Readers) -> tuple[Readers, s
     shared = found.pop(recipe.shared_table or "", None)
     for name in chain(*groups):
         for source, part in _parts(model, name, recipe).items():
-            if shared and name.endswith("embedding.tokens.weight"):
+            if shared and name in _TOKEN_TABLES:
                 found.setdefault(source, shared)
             elif re.search(recipe.optional_row, source):
                 found.setdefault(source, partial(torch.zeros, part.shape))
@@ -161,7 +165,8 @@ def fill(
             layer, _, leaf = name.rpartition(".")
             setattr(model.get_submodule(layer), leaf, value)
 
-        if decoder.config.tie_head and layer.endswith("head") and leaf == "weight":
+        is_head = model.get_submodule(layer) is decoder.head and leaf == "weight"
+        if is_head and decoder.config.tie_head:
             tied = decoder.head.weight is decoder.embedding.tokens.weight
             decoder.config = replace(decoder.config, tie_head=tied)
         if after_weight and leaf == "weight":
@@ -183,10 +188,10 @@ def _parts(
     sources = recipe.sources(name)
     if re.search(recipe.optional_row, sources[0]):
         value = value[None]
-    shares = [1] * len(sources)
-    if len(sources) == 3:  # queries, keys and values, which may differ in their heads
-        attention: Any = model.get_submodule(name.rsplit(".", 2)[0])
-        shares = attention.head_counts
+    # A fused layer's pieces are equal, unless its owner declares otherwise.
+    owner, _, layer = name.rpartition(".")[0].rpartition(".")
+    declared = getattr(model.get_submodule(owner), "pieces", {}).get(layer)
+    shares = declared if declared and len(sources) > 1 else [1] * len(sources)
     parts = value.split([len(value) * share // sum(shares) for share in shares])
     return {
         s: p.T if re.search(recipe.transposed, s) else p
@@ -225,14 +230,13 @@ def file_tensors(model: nn.Module, recipe: Recipe) -> dict[str, Tensor]:
     tensors: dict[str, Tensor] = {}
     for name, value in model.named_parameters():
         layer: Any = model.get_submodule(name.rpartition(".")[0])
-        # An adapter of chapter 43 is saved as one matrix.
-        if hasattr(layer, "merged_weight"):
+        if hasattr(layer, "merged_weight"):  # an adapted layer is saved as one matrix
             if not name.endswith((".weight", ".bias")):
                 continue
             value = layer.merged_weight() if name.endswith(".weight") else value
         tensors |= _parts(model, name, recipe, value)
     if recipe.shared_table:
-        [source] = recipe.sources("encoder.embedding.tokens.weight")
+        [source] = recipe.sources(_TOKEN_TABLES[0])
         table = tensors.pop(source) if recipe.share_embeddings else tensors[source]
         tensors[recipe.shared_table] = table
     return tensors

@@ -19,8 +19,9 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
-from ..model.encoder_decoder import EncoderDecoder, Model
-from ..model.gpt import Config
+from ..model.config import Config
+from ..model.encoder_decoder import Model, decoder_of, reader_of
+from ..parts import declares
 from .files import Checkpoint
 from .images import ImageProcessor
 from .loading import find_recipe
@@ -32,86 +33,46 @@ from .tokenizer import Tokenizer
 def _guesses(c: Config) -> Iterator[dict[str, Any]]:
     act = "gelu_new" if c.activation == "gelu_tanh" else c.activation
     both = {"vocab_size": c.vocab_size, "tie_word_embeddings": c.tie_head}
-    gpt2: dict[str, Any] = {
-        "n_embd": c.d_model,
-        "n_layer": c.n_layers,
-        "n_head": c.n_heads,
-        "n_inner": c.d_ff,
-    }
+    gpt2: dict = dict(both, n_embd=c.d_model, n_layer=c.n_layers, n_head=c.n_heads)
     gpt2 |= dict.fromkeys(["resid_pdrop", "attn_pdrop", "embd_pdrop"], c.dropout)
-    gpt2 |= {
-        "n_positions": c.max_len,
-        "activation_function": act,
-        "layer_norm_epsilon": c.norm_eps,
-    }
-    yield both | gpt2 | {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]}
+    gpt2 |= dict(n_inner=c.d_ff, n_positions=c.max_len, layer_norm_epsilon=c.norm_eps)
+    yield gpt2 | _family("gpt2", "GPT2LMHeadModel", activation_function=act)
 
-    llama = both | {
-        "hidden_size": c.d_model,
-        "num_hidden_layers": c.n_layers,
-        "hidden_act": act,
-    }
-    llama |= {
-        "num_attention_heads": c.n_heads,
-        "num_key_value_heads": c.n_kv_heads or c.n_heads,
-    }
-    llama |= {"intermediate_size": c.d_ff or 4 * c.d_model, "rms_norm_eps": c.norm_eps}
-    llama |= {
-        "max_position_embeddings": c.max_len,
-        "rope_theta": float(c.position_options.get("theta", 1e4)),
-    }
-    yield llama | {
-        "model_type": "llama",
-        "architectures": ["LlamaForCausalLM"],
-        "attention_bias": c.bias,
-        "mlp_bias": c.bias,
-    }
-    yield llama | {
-        "model_type": "mistral",
-        "architectures": ["MistralForCausalLM"],
-        "sliding_window": c.window,
-    }
+    d_ff, _, attention = c.layers()[0]
+    llama: dict = dict(both, hidden_size=c.d_model, num_hidden_layers=c.n_layers)
+    llama |= dict(num_attention_heads=c.n_heads, intermediate_size=d_ff, hidden_act=act)
+    llama |= dict(num_key_value_heads=attention["n_kv_heads"], rms_norm_eps=c.norm_eps)
+    theta = float(c.position_options.get("theta", 1e4))
+    llama |= dict(max_position_embeddings=c.max_len, rope_theta=theta)
+    biases = dict(attention_bias=c.bias, mlp_bias=c.bias)
+    yield llama | _family("llama", "LlamaForCausalLM", **biases)
+    yield llama | _family("mistral", "MistralForCausalLM", sliding_window=c.window)
+
+
+def _family(model_type: str, architecture: str, **own: Any) -> dict[str, Any]:
+    return {"model_type": model_type, "architectures": [architecture], **own}
 
 # %% ../../nbs/library/pretrained/saving.ipynb #efaf743d
-def _essence(model: Model) -> list[Config]:
-    "The model's configs with defaults spelt out, less what has no effect on its logits."
+def _essence(model: Model) -> list[Any]:
+    "What the model's stacks are, less what has no effect on its logits."
     found = []
-    for stack in (
-        [model.encoder, model.decoder] if isinstance(model, EncoderDecoder) else [model]
-    ):
+    for stack in dict.fromkeys([reader_of(model), decoder_of(model)]):
         c = stack.config
-        attention = (
-            {"d_head": None, "scale": None, "bias": c.bias}
-            | c.attention_options
-            | {"dropout": 0}
-        )
+        kinds = [(k.d_ff, k.window, k.attention | {"dropout": 0}) for k in stack.kinds]
         positions = ({"theta": 1e4} if c.positions == "rotary" else {}) | c.position_options
-        sizes: dict[str, Any] = {
-            "d_ff": c.d_ff or 4 * c.d_model,
-            "n_kv_heads": c.n_kv_heads or c.n_heads,
-        }
-        found.append(
-            replace(
-                c,
-                **sizes,
-                dropout=0,
-                tie_head=True,
-                attention_options=attention,
-                position_options=positions,
-            )
-        )
+        in_kinds: Any = {"d_ff": None, "n_kv_heads": None, "attention_options": {}}
+        rest = replace(c, **in_kinds, dropout=0, tie_head=True, position_options=positions)
+        found.append((kinds, rest))
     return found
 
 
 def choose_settings(model: Model) -> dict[str, Any]:
     "The `config.json` to save `model` with: a family's if one fits, else our own."
     candidates = [model.checkpoint_settings]
-    if not isinstance(model, EncoderDecoder) and model.config.max_len:
-        special = {
-            key: model.generation_settings.get(key)
-            for key in ("bos_token_id", "eos_token_id")
-        }
-        candidates += [guess | special for guess in _guesses(model.config)]
+    if not model.has_encoder and (config := decoder_of(model).config).max_len:
+        keys = ("bos_token_id", "eos_token_id")
+        special = {key: model.generation_settings.get(key) for key in keys}
+        candidates += [guess | special for guess in _guesses(config)]
     for settings in candidates:
         with suppress(ValueError):
             described = _essence(empty_model(find_recipe(settings)))
@@ -183,7 +144,7 @@ def save_model(
         raise FileExistsError(
             f"{folder} already holds {present[0].name}. Pass overwrite=True."
         )
-    if any(not buffer.is_floating_point() for buffer in model.buffers()):
+    if declares(model, "is_quantized"):
         raise ValueError(
             "A quantised model cannot be saved. Save it in full and quantise on loading."
         )
@@ -191,10 +152,8 @@ def save_model(
     recipe = find_recipe(settings)
     tensors = file_tensors(model, recipe)
     expected = file_tensors(empty_model(recipe), recipe)
-    if any(
-        name not in tensors or tensors[name].shape != t.shape
-        for name, t in expected.items()
-    ):
+    fits = all(n in tensors and tensors[n].shape == t.shape for n, t in expected.items())
+    if not fits or any(not buffer.is_floating_point() for buffer in model.buffers()):
         raise ValueError(
             "The model's layers no longer match its config, so it could not be loaded."
         )
@@ -224,10 +183,7 @@ def save_model(
         for name, contents in files.items():
             (stage / name).write_bytes(contents)
         others = [path for path in present if path.name != "model.safetensors"]
-        if any(
-            path.read_bytes() != files.get(path.name)
-            for path in others
-            if path.suffix != ".bin"
-        ):
+        readable = [path for path in others if path.suffix != ".bin"]
+        if any(path.read_bytes() != files.get(path.name) for path in readable):
             for path in present:
                 path.unlink()

@@ -68,15 +68,20 @@ class Tokenizer:
         "A label for each token, with special tokens shown."
         return [self.backend.decode([int(i)], False) or " " for i in ids]
 
-    def continuation(self, prompt: Sequence[int], ids: Sequence[int]) -> str:
-        "The text that `ids` add to `prompt`. Alone, they might lose their first space."
-        return self.decode([*prompt, *ids])[len(self.decode(prompt)) :]
+    def special_tokens(self) -> dict[int, str]:
+        "The spelling of each special token, by id."
+        added = self.backend.get_added_tokens_decoder()
+        return {i: token.content for i, token in added.items() if token.special}
 
-    def stream(self, prompt: Sequence[int], ids: Iterable[int]) -> Iterator[str]:
+    def continuation(self, prompt: Sequence[int], ids: Any, skip: bool = True) -> str:
+        "The text that `ids` add to `prompt`. Alone, they might lose their first space."
+        return self.decode([*prompt, *ids], skip)[len(self.decode(prompt, skip)) :]
+
+    def stream(self, prompt: Sequence[int], ids: Any, skip: bool = True) -> Iterator[str]:
         "`continuation`, in pieces, each as soon as its characters are complete."
-        stream = decoders.DecodeStream(skip_special_tokens=True)
+        stream = decoders.DecodeStream(skip_special_tokens=skip)
         text = (stream.step(self.backend, list(prompt)) or "") if prompt else ""
-        seen, n_sent = list(prompt), len(self.decode(prompt))
+        seen, n_sent = list(prompt), len(self.decode(prompt, skip))
         for token in ids:
             seen.append(token)
             text += stream.step(self.backend, token) or ""
@@ -84,7 +89,7 @@ class Tokenizer:
             if len(settled) > n_sent:
                 yield settled[n_sent:]
                 n_sent = len(settled)
-        if rest := self.decode(seen)[n_sent:]:  # the text ended inside a character
+        if rest := self.decode(seen, skip)[n_sent:]:  # the text ended inside a character
             yield rest
 
     def to_files(self) -> dict[str, bytes]:

@@ -28,7 +28,7 @@ from decoder_nb.speed.kernel import (
 
 # %% ../../nbs/library/speed/panels.ipynb #3bead378
 PANEL = ROWS * LANES  # the numbers in a tile: 64, or 32 on a processor with eight lanes
-CACHE = __name__ != "__main__"  # as in chapter 51b
+CACHE = __name__ != "__main__"  # as in kernel.py
 
 
 @njit(nogil=True, cache=CACHE)

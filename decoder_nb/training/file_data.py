@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..model.encoder_decoder import EncoderDecoder, Model
+from ..model.encoder_decoder import Model
 from ..pretrained.saving import staged
 from ..pretrained.tokenizer import Tokenizer
 from .data import Example, as_example, check_example
@@ -42,7 +42,7 @@ def row_example(row: Row, model: Model, tokenizer: Tokenizer) -> Example:
     if row.pair is None:
         return chat_example(tokenizer, row.messages or [], ends)
     source, target = row.pair
-    if isinstance(model, EncoderDecoder):
+    if model.has_encoder:
         return as_example(
             (tokenizer.encode(source), tokenizer.encode_target(target)), model
         )

@@ -54,17 +54,11 @@ def read_rows(path: Path, columns: Sequence[str] | None = None) -> list[Row]:
     if not rows:
         raise ValueError(f"{path.name} has no rows.")
     for row in rows:
+        where = f"{path.name}, line {row.line}"
         if (row.pair is None) != (rows[0].pair is None):
-            raise ValueError(
-                f"{path.name}, line {row.line}: pairs and conversations are mixed."
-            )
-        if row.pair is not None and not all(
-            isinstance(t, str) and t.strip() for t in row.pair
-        ):
-            raise ValueError(
-                f"{path.name}, line {row.line}: "
-                "the source and the target must both be text."
-            )
+            raise ValueError(f"{where}: pairs and conversations are mixed.")
+        if not all(isinstance(text, str) and text.strip() for text in row.pair or ()):
+            raise ValueError(f"{where}: the source and the target must both be text.")
     return rows
 
 
@@ -75,18 +69,15 @@ def _plain(name: str) -> str:
 def _json_rows(path: Path, names: list[tuple[str, str]]) -> Iterator[Row]:
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
+            where = f"{path.name}, line {number}"
             try:
                 if line.strip():
-                    yield _json_row(
-                        number, json.loads(line, object_hook=_plain_keys), names
-                    )
+                    fields = json.loads(line, object_hook=_plain_keys)
+                    yield _json_row(number, fields, names)
+            except json.JSONDecodeError as error:
+                raise ValueError(f"{where}: not one JSON object ({error.msg}).") from None
             except ValueError as error:
-                problem = (
-                    f"not one JSON object ({error.msg})."
-                    if isinstance(error, json.JSONDecodeError)
-                    else error
-                )
-                raise ValueError(f"{path.name}, line {number}: {problem}") from None
+                raise ValueError(f"{where}: {error}") from None
 
 
 def _plain_keys(fields: dict[str, Any]) -> dict[str, Any]:
@@ -184,14 +175,9 @@ def _table_rows(
             elif header_line and (found := _header(cells, names)):
                 wanted, width = found, len(cells)
             elif not max(wanted) < len(cells) <= width:
-                hint = (
-                    ""
-                    if header_line
-                    else " To choose among more, add a header with source and target."
-                )
-                raise ValueError(
-                    f"{where}: expected {width} cells, found {len(cells)}.{hint}"
-                )
+                problem = f"{where}: expected {width} cells, found {len(cells)}."
+                hint = " To choose among more, add a header with source and target."
+                raise ValueError(problem if header_line else problem + hint)
             else:
                 yield Row(line, (cells[wanted[0]], cells[wanted[1]]))
     except csv.Error as error:

@@ -8,15 +8,16 @@ __all__ = ['CHAT_TEMPLATE', 'SMALL', 'small_model', 'train_on_file', 'finetune_o
 # %% ../../nbs/library/training/jobs.ipynb #06debce7
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from tokenizers import processors
 
-from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
-from ..model.gpt import GPT, Config, initialize
-from ..model.vision import ImageEncoder
+from ..model.config import Config
+from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of, reader_of
+from ..model.gpt import GPT, initialize
 from ..pretrained.chat import ROLES
 from ..pretrained.files import Checkpoint
 from ..pretrained.loading import choose_device, find_tokenizer, read_model
@@ -43,9 +44,8 @@ CHAT_TEMPLATE = (
 
 def _tokenizer_for(rows: list[Row], vocab_size: int | None) -> Tokenizer:
     if rows[0].pair:
-        tokenizer = train_tokenizer(
-            [text for row in rows for text in row.pair or ()], vocab_size
-        )
+        texts = [text for row in rows for text in row.pair or ()]
+        tokenizer = train_tokenizer(texts, vocab_size)
         closing = processors.TemplateProcessing(f"$A {END}", special_tokens=[(END, 0)])
         tokenizer.backend.post_processor = closing
     else:
@@ -69,11 +69,8 @@ def small_model(config: Config, with_encoder: bool = False, seed: int = 0) -> Mo
     "A new model, with starting values that suit a short run."
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        model = (
-            EncoderDecoder(config, config, share_embeddings=True)
-            if with_encoder
-            else GPT(config)
-        )
+        both = partial(EncoderDecoder, config, share_embeddings=True)
+        model: Model = both(config) if with_encoder else GPT(config)
         initialize(model, config.n_layers, spread=config.d_model**-0.5)
         torch.nn.init.normal_(decoder_of(model).embedding.tokens.weight)
     return model
@@ -111,16 +108,12 @@ def train_on_file(
         lengths = {"max_len": context}
 
     n_layers = (2 if is_pairs else 4) if n_layers is None else n_layers
-    shape: dict[str, Any] = (
-        SMALL | lengths | {"d_ff": 11 * d_model // 4, "dropout": dropout}
-    )
+    shape: Any = SMALL | lengths | {"d_ff": 11 * d_model // 4, "dropout": dropout}
     config = Config(tokenizer.vocab_size, d_model, n_layers, n_heads, **shape)
     model = small_model(config, is_pairs, options.get("seed", 0))
     model.generation_settings = {"bos_token_id": start or 0, "eos_token_id": 0}
-    defaults: dict[str, Any] = {"steps": 2000, "batch_size": 12, "learning_rate": 3e-3}
-    return _fit(
-        model, tokenizer, file, rows, out, context, held_out, device, **defaults | options
-    )
+    options = {"steps": 2000, "batch_size": 12, "learning_rate": 3e-3} | options
+    return _fit(model, tokenizer, file, rows, out, context, held_out, device, **options)
 
 # %% ../../nbs/library/training/jobs.ipynb #f01da843
 def _fit(
@@ -137,22 +130,14 @@ def _fit(
     place = join_team(choose_device(device))
     if rows is not None:
         data = shuffled_examples(file, rows, model, tokenizer, context)
-    elif isinstance(model, EncoderDecoder):
+    elif model.has_encoder:
         raise ValueError("An encoder-decoder learns from pairs, not from plain text.")
     else:
         resuming = options.get("resume", False) and (out / STATE_FILE).exists()
         data = text_tokens(file, tokenizer, out, resuming)
     data, validation = hold_out(file, data, held_out, context)
-    return train(
-        model,
-        data,
-        out,
-        device=place,
-        validation=validation,
-        tokenizer=tokenizer,
-        context=context,
-        **options,
-    )
+    known: Any = {"device": place, "tokenizer": tokenizer, "context": context}
+    return train(model, data, out, validation=validation, **known, **options)
 
 # %% ../../nbs/library/training/jobs.ipynb #d957de96
 def finetune_on_file(
@@ -173,26 +158,13 @@ def finetune_on_file(
     check_folder(out, options.get("resume", False), options.get("overwrite", False))
     rows, checkpoint = rows_or_text(file, columns), Checkpoint(name_or_folder, revision)
     model = read_model(checkpoint)
-    if isinstance(getattr(model, "encoder", None), ImageEncoder):
+    if reader_of(model).vision:
         raise ValueError(
             "This model reads pictures. Give `train` its (pixels, target) pairs."
         )
     if lora_rank:
         add_lora(model, lora_rank, seed=options.get("seed", 0))
-    defaults: dict[str, Any] = {
-        "steps": 200,
-        "batch_size": 4,
-        "learning_rate": 5e-4 if lora_rank else 5e-5,
-    }
-    defaults |= {"weight_decay": 0.0, "validate_every": 50}
-    return _fit(
-        model,
-        find_tokenizer(checkpoint),
-        file,
-        rows,
-        out,
-        context,
-        held_out,
-        device,
-        **defaults | options,
-    )
+    usual = {"steps": 200, "batch_size": 4, "learning_rate": 5e-4 if lora_rank else 5e-5}
+    options = usual | {"weight_decay": 0.0, "validate_every": 50} | options
+    tokenizer = find_tokenizer(checkpoint)
+    return _fit(model, tokenizer, file, rows, out, context, held_out, device, **options)
