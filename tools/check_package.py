@@ -1,17 +1,23 @@
-"""Check that the package is in step and imports one way, and that figures are stored."""
+"""Check that the package is in step and keeps its layers, and the book its links."""
 
 import ast
 import json
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
+NOTEBOOKS = ROOT / "nbs"
+FOR_ALL = {"guards", "parts"}  # which import nothing, and may be imported by anything
 MAY_IMPORT = {
+    "guards": set(),
+    "parts": set(),
     "model": set(),
     "decoding": {"model"},
     "pretrained": {"model"},
@@ -40,7 +46,7 @@ def out_of_step() -> Iterator[str]:
     # Exporting into an empty folder also exposes the module that a rename left behind.
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
-        shutil.copytree(ROOT / "nbs", copy / "nbs")
+        shutil.copytree(NOTEBOOKS, copy / "nbs")
         shutil.copy(ROOT / "pyproject.toml", copy)
         (copy / PACKAGE.name).mkdir()
         shutil.copy(PACKAGE / "__init__.py", copy / PACKAGE.name)
@@ -55,27 +61,103 @@ def out_of_step() -> Iterator[str]:
             yield f"{name}: differs from its notebook. Run `make export`."
 
 
-def wrong_imports() -> Iterator[str]:
-    for name, source in modules(PACKAGE).items():
-        parts = name.removesuffix(".py").split("/")
-        if parts[0].startswith("_"):
+def imported(node: ast.AST, package: str) -> list[str]:
+    """The full names that a statement imports, however it spells them."""
+    if isinstance(node, ast.Import):
+        return [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        module = resolve_name("." * node.level + (node.module or ""), package)
+        return [f"{module}.{alias.name}" for alias in node.names]
+    return []
+
+
+def wrong_imports(sources: dict[str, str]) -> Iterator[str]:
+    for name, source in sources.items():
+        path = [PACKAGE.name, *name.removesuffix(".py").split("/")]
+        if (layer := path[1]).startswith("_"):
             continue
+        allowed = {layer, *MAY_IMPORT[layer], *(() if layer in FOR_ALL else FOR_ALL)}
         for node in ast.walk(ast.parse(source)):
-            # nbdev makes every import from the package relative.
-            if isinstance(node, ast.ImportFrom) and node.level:
-                target = parts[: -node.level] + (node.module or "").split(".")
-                if target[0] not in {parts[0], *MAY_IMPORT[parts[0]]}:
-                    yield f"{name}: {parts[0]} may not import {target[0] or 'the root'}."
+            for target in imported(node, ".".join(path[:-1])):
+                root, below, *_ = *target.split("."), None
+                if root == PACKAGE.name and below not in allowed:
+                    yield f"{name}: {layer} may not import {target}."
 
 
-def lost_figures() -> Iterator[str]:
-    # The site shows stored outputs, so a figure that was never stored is silently absent.
-    for path in sorted([*ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/reference/*.ipynb")]):
-        for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+def cache_intruders(sources: dict[str, str]) -> Iterator[str]:
+    """Uses of the cache's private names outside its module, and writes to any of them."""
+
+    def attributes(name: str) -> list[ast.Attribute]:
+        nodes = ast.walk(ast.parse(sources[name]))
+        return [node for node in nodes if isinstance(node, ast.Attribute)]
+
+    own = {a.attr for a in attributes("model/cache.py") if ast.unparse(a.value) == "self"}
+    private = {name for name in own if name.startswith("_")}
+    for name in sources.keys() - {"model/cache.py"}:
+        is_subclass = "(KVCache)" in sources[name]
+        for node in attributes(name):
+            holder = ast.unparse(node.value)
+            is_read = node.attr in private and (holder != "self" or is_subclass)
+            if is_read or (holder.endswith("cache") and isinstance(node.ctx, ast.Store)):
+                yield f"{name}: {holder}.{node.attr} is the cache's own business."
+
+
+def pages() -> dict[Path, list[dict]]:
+    paths = sorted(NOTEBOOKS.rglob("*.ipynb"))
+    return {
+        path: json.loads(path.read_text(encoding="utf-8"))["cells"]
+        for path in paths
+        if path.parent.name != ".ipynb_checkpoints"
+    }
+
+
+def wrong_numbers(path: Path, text: str) -> Iterator[str]:
+    """A lesson's number is in its file's name, its title, and every link that cites it."""
+    if path.parent == NOTEBOOKS and path.stem != "index":
+        number = re.match(r"(\d\d)_", path.name)
+        if not number or not text.startswith(f"# {number[1]} · "):
+            yield f"{path.name}: a lesson's name and title begin with the same two digits."
+    citation = r"\[(?:[Cc]hapters? )?(\d+\w*)(?: ·[^]]*)?\]\(([^)#]+\.ipynb)[^)]*\)"
+    for number, link in re.findall(citation, text):
+        target = path.parent / link
+        if not (target.exists() and target.name.startswith(f"{number:0>2}_")):
+            yield f"{path.name}: chapter {number} is linked to {link}."
+    for bare in re.findall(r"\b[Cc]hapters?\s\d+\w*", re.sub(citation, "", text)):
+        yield f"{path.name}: '{bare}' has no link to hold it to its lesson."
+
+
+def book_faults() -> Iterator[str]:
+    for path, cells in pages().items():
+        yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
+        # The site shows stored outputs, so a figure that was never stored is just absent.
+        for cell in cells:
             described = any(line.startswith("#| fig-alt:") for line in cell["source"])
             if described and not any("data" in output for output in cell["outputs"]):
                 yield f"{path.name}: a figure is not stored. Run `make outputs`."
 
 
+def blind_spots(sources: dict[str, str]) -> Iterator[str]:
+    """Plant each kind of fault, so that a check that has stopped working is noticed."""
+    for check, name, line in [
+        (wrong_imports, "model/gpt.py", "import decoder_nb.pipeline"),
+        (wrong_imports, "model/gpt.py", "import decoder_nb"),
+        (wrong_imports, "model/gpt.py", "from decoder_nb import load"),
+        (wrong_imports, "model/gpt.py", "from .. import pipeline"),
+        (wrong_imports, "model/gpt.py", "def f(): from decoder_nb.speed.linear import x"),
+        (wrong_imports, "guards.py", "from .model.gpt import GPT"),
+        (cache_intruders, "decoding/loop.py", "known._held.clear()"),
+        (cache_intruders, "decoding/loop.py", "step.cache.max_len += 1"),
+        (cache_intruders, "model/window_cache.py", "self._first = 0"),
+    ]:
+        planted = {"model/cache.py": sources["model/cache.py"], name: sources[name] + line}
+        if not any(check(planted)):
+            yield f"{check.__name__} misses `{line}` in {name}."
+    for text in ("See chapter 3.", "[chapter 3](02_masks.ipynb)", "[2a](02_masks.ipynb)"):
+        if not any(wrong_numbers(NOTEBOOKS / "index.ipynb", text)):
+            yield f"wrong_numbers misses `{text}`."
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join([*out_of_step(), *wrong_imports(), *lost_figures()]) or None)
+    package = modules(PACKAGE)
+    layers = [*wrong_imports(package), *cache_intruders(package), *blind_spots(package)]
+    sys.exit("\n".join([*out_of_step(), *layers, *book_faults()]) or None)

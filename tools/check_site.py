@@ -17,6 +17,7 @@ from urllib.parse import unquote, urldefrag
 from playwright.sync_api import Page, sync_playwright
 
 SITE = Path(__file__).resolve().parent.parent / "_docs"
+RELEASED = SITE.parent / "nbs" / "checks" / "released"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 DESKTOP, PHONE = {"width": 1400, "height": 900}, {"width": 390, "height": 800}
 FAULTS = """() => {
@@ -38,6 +39,22 @@ FAULTS = """() => {
 class QuietHandler(SimpleHTTPRequestHandler):
     def log_message(self, *_: Any) -> None:
         pass
+
+
+def is_redirect(path: Path) -> bool:
+    return "<title>Redirect</title>" in path.read_text(encoding="utf-8")
+
+
+def lost_addresses(page: Page, root: str, pages: set[str]) -> Iterator[str]:
+    """Each address that a release had must still end at a page."""
+    lists = [path.read_text().split() for path in RELEASED.glob("*-pages.txt")]
+    assert lists, "no release has a list of its pages"
+    for name in {name for names in lists for name in names}:
+        if not (SITE / name).exists():
+            yield f"{name}: a released address leads nowhere. Add it to a page's aliases."
+        elif root + name not in pages:
+            page.goto(root + name, wait_until="commit")
+            page.wait_for_url(lambda url: urldefrag(url).url in pages)
 
 
 def try_figures(page: Page, shots: Path | None) -> Iterator[tuple[str, str]]:
@@ -71,7 +88,8 @@ def check(page: Page, root: str, shots: Path | None) -> Iterator[str]:
     page.route(lambda url: not url.startswith(root), lambda route: route.abort())
     anchors, links, figures, n_equations = {}, {}, {}, 0
 
-    for name in sorted(path.relative_to(SITE).as_posix() for path in SITE.rglob("*.html")):
+    pages = [path for path in SITE.rglob("*.html") if not is_redirect(path)]
+    for name in sorted(path.relative_to(SITE).as_posix() for path in pages):
         page.set_viewport_size(DESKTOP)
         page.goto(root + name, wait_until="networkidle")
         problems += page.evaluate(FAULTS)
@@ -101,7 +119,9 @@ def check(page: Page, root: str, shots: Path | None) -> Iterator[str]:
             if known is None or (fragment and unquote(fragment) not in known):
                 yield f"{name}: broken link to {url}#{fragment}"
 
-    shown = figures["interactive.html"]
+    yield from lost_addresses(page, root, set(anchors))
+
+    shown = figures["library/explore.html"]
     literal = {
         t
         for t, text in shown
