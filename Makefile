@@ -11,7 +11,7 @@ export PROMPT
 RUN_NOTEBOOKS := OMP_NUM_THREADS=1 "$(BIN)/python" tools/run_notebooks.py
 WITH_QUARTO := tools/with-conda quarto quarto
 
-.PHONY: run test test-slow lint lab export outputs bench docs readme check-site check-install
+.PHONY: run test test-slow faults lint lab export outputs bench docs readme check-site check-install
 
 run: .venv/.run  ## Stream text from GPT-2
 	@printf '%s' "$$PROMPT" | "$(BIN)/decoder-nb" generate --echo --max-new-tokens 60 \
@@ -22,6 +22,9 @@ test: lint  ## The checks of "lint", then every notebook
 
 test-slow: .venv/.dev  ## The notebooks that have cells marked "slow", with those cells
 	$(RUN_NOTEBOOKS) --slow
+
+faults: .venv/.dev  ## Plant faults in the core, one at a time; report any that the tests miss
+	OMP_NUM_THREADS=1 "$(BIN)/python" tools/plant_faults.py
 
 lint: .venv/.dev  ## The package is in step with the notebooks; ruff; mypy
 	"$(BIN)/python" tools/check_package.py

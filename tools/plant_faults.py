@@ -1,0 +1,195 @@
+"""Plant faults in a copy of the package, one at a time, and report any that no test finds.
+
+Words on the command line choose the faults whose descriptions hold one of them.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from run_notebooks import ENVIRONMENT, MAX_WORKERS
+
+ROOT = Path(__file__).resolve().parent.parent
+# The quick part of `make test` that imports the core, likeliest to fail first. A notebook
+# that defines a part runs its own copy, and would not meet the fault.
+TESTS = "core model generation speed text release training families".split()
+
+
+class Fault(NamedTuple):
+    description: str
+    right: str
+    wrong: str
+
+
+FAULTS = {
+    "model/masks.py": [
+        Fault(
+            "a query sees one key ahead", "n_keys - n_queries)", "n_keys - n_queries + 1)"
+        ),
+        Fault("the mask ignores the cached keys", "diagonal=n_keys - n_queries", ""),
+        Fault("positions count padding", "real.cumsum(", "(real | True).cumsum("),
+        Fault("a window is one too wide", "None, :] > query", "None, :] >= query"),
+    ],
+    "model/attention.py": [
+        Fault("scores are not scaled", "q.shape[-1] ** -0.5 if", "1 if"),
+        Fault("a mask uncovers the future", "else mask & past", "else mask"),
+        Fault("keys are not rotated", "q, k, _ = rotate", "q, _, _ = rotate"),
+        Fault(
+            "shared heads are tiled",
+            "k.repeat_interleave(group, dim=1)",
+            "k.repeat(1, group, 1, 1)",
+        ),
+        Fault("attention drops out in generation", "drops_out(self)", "self.training"),
+    ],
+    "model/cross_attention.py": [
+        Fault(
+            "the source's padding is read", "gather(q, k, v, mask)", "gather(q, k, v, None)"
+        ),
+        Fault("cross-attention ignores qkv_bias", "d_keys, self.qkv_bias", "d_keys"),
+    ],
+    "model/block.py": [
+        Fault("post-norm leaves the stream out", "norm(x + change)", "x + norm(change)"),
+    ],
+    "model/gpt.py": [
+        Fault(
+            "every block takes the first mask", "cycle(step.masks)", "cycle(step.masks[:1])"
+        ),
+        Fault("the last norm is skipped", "return self.norm(x)", "return x"),
+        Fault("the head's scale is lost", "states * self.config.head_scale", "states"),
+        Fault(
+            "full layers get a sliding cache", "if all(kind.window", "if any(kind.window"
+        ),
+        Fault(
+            "a changed config is not resolved",
+            'if name == "config":',
+            'if name == "config" and not hasattr(self, "kinds"):',
+        ),
+    ],
+    "model/step.py": [
+        Fault(
+            "positions restart in a cached step",
+            "numbers[:, -ids.shape[1] :]",
+            "numbers[:, : ids.shape[1]]",
+        ),
+        Fault(
+            "a compiled step sees empty slots",
+            "if fixed or not seen.all()",
+            "if not real.all()",
+        ),
+        Fault("a window uncovers padding", "seen & window_mask", "window_mask"),
+        Fault("the context is one too long", "positions.max()) + 1", "positions.max())"),
+    ],
+    "model/cache.py": [
+        Fault("a shared block has one set of slots", "self._callers.count(attention)", "0"),
+        Fault("another model may use a cache", "owner != self._owner", "False"),
+        Fault("another memory may use a cache", "not torch.equal(known, states)", "False"),
+        Fault(
+            "a full cache takes one more",
+            "n_new > self.max_len",
+            "n_new > self.max_len + 1",
+        ),
+        Fault("beams leave the cache as it is", "filled.index_select(0, rows)", "filled"),
+        Fault(
+            "padding stays with its old row",
+            ".to(rows.device)[rows]",
+            ".to(rows.device)[rows.sort().values]",
+        ),
+        Fault("a copy shares its slots", "twin._move(self._first)", "pass"),
+        Fault(
+            "empty slots are not cleared", "tensor[:, :, self._write.start :] = 0", "pass"
+        ),
+        Fault("a cut goes past what is kept", "self._earliest <= length", "0 <= length"),
+    ],
+    "model/window_cache.py": [
+        Fault("a window forgets too soon", "< self.window - 1", "< self.window - 2"),
+    ],
+    "model/recording.py": [
+        Fault(
+            "a recording forgets dropped columns",
+            "caches[0].changes()",
+            "(0, caches[0].changes()[1])",
+        ),
+    ],
+    "decoding/rules.py": [
+        Fault("all texts share a seed", "or place == sample == 0", "or True"),
+        Fault(
+            "a generator goes by the batch's row",
+            "self.requests[row].randomness",
+            "self.requests[list(rows).index(row)].randomness",
+        ),
+        Fault("a seed goes by the place in a batch", "places or range", "range"),
+    ],
+    "decoding/loop.py": [
+        Fault(
+            "samples take their prompts in turn",
+            "logits.repeat_interleave(n, dim=0)",
+            "logits.repeat(n, 1)",
+        ),
+        Fault("a user's part stays out of training", "part.training = True", "pass"),
+        Fault(
+            "wrong guesses stay in the cache",
+            "min(length, self.cache.length)",
+            "self.cache.length",
+        ),
+    ],
+    "speed/compiled.py": [
+        Fault("a subclass is compiled away", "if is_foreign(part):", "if False:"),
+        Fault("the compiled step skips the head's scale", "model.predict(", "model.head("),
+    ],
+}
+
+
+def first_failure(module: str, fault: Fault | None) -> str | None:
+    """The first test to fail on a copy of the project that has `fault`."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder)
+        for name in ("decoder_nb", "nbs"):
+            shutil.copytree(ROOT / name, copy / name)
+        shutil.copy(ROOT / "pyproject.toml", copy)
+        if fault:
+            path = copy / "decoder_nb" / module
+            source = path.read_text(encoding="utf-8").replace(fault.right, fault.wrong)
+            compile(source, module, "exec")  # or any test would find it
+            path.write_text(source, encoding="utf-8")
+        environment = os.environ | ENVIRONMENT | {"PYTHONPATH": folder}
+        for name in TESTS:
+            command = ["nbdev-test", f"nbs/checks/{name}.ipynb"]
+            ran = subprocess.run(command, cwd=copy, env=environment, capture_output=True)
+            if ran.returncode:
+                return name
+    return None
+
+
+def is_found(module: str, fault: Fault) -> bool:
+    test = first_failure(module, fault)
+    verdict = f"found by {test}" if test else "MISSED"
+    print(f"{verdict:20} {module}: {fault.description}", flush=True)
+    return test is not None
+
+
+def main(words: list[str]) -> str | None:
+    chosen = [
+        (module, fault)
+        for module, faults in FAULTS.items()
+        for fault in faults
+        if not words or any(word in fault.description for word in words)
+    ]
+    for module, fault in chosen:
+        source = (ROOT / "decoder_nb" / module).read_text(encoding="utf-8")
+        if source.count(fault.right) != 1:
+            return f"{module} does not hold `{fault.right}` exactly once. Update the fault."
+    if test := first_failure("", None):
+        return f"checks/{test}.ipynb fails with no fault planted."
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_WORKERS)) as pool:
+        found = list(pool.map(lambda pair: is_found(*pair), chosen))
+    print(f"{sum(found)} of {len(found)} faults found")
+    return None if found and all(found) else "Each fault that was missed needs a check."
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
