@@ -69,6 +69,10 @@ website:
           - 37_where_time_goes.ipynb
           - 39_faster_products.ipynb
           - 40_quantisation.ipynb
+      - section: Guides
+        contents:
+          - guides/generate.ipynb
+          - guides/train.ipynb
       - section: Reference
         contents:
           - reference/running.ipynb
