@@ -22,9 +22,9 @@ class WindowCache(KVCache):
 
     def keep(self, real: Tensor, n_new: int, first: int, max_len: int) -> tuple[int, int]:
         n_slots = min(max_len, self.window - 1 + self.chunk)
-        if real.shape[1] - first > n_slots:
+        if real.shape[1] - first > n_slots:  # it is full
             past = real[:, :-n_new]
-            n_later = past.sum(dim=1, keepdim=True) - past.cumsum(dim=1)
+            n_later = past.sum(dim=1, keepdim=True) - past.cumsum(dim=1)  # real ones
             needed = (past & (n_later < self.window - 1)).any(dim=0)
-            first = int((needed.cumsum(dim=0) == 0).sum())
+            first = int((needed.cumsum(dim=0) == 0).sum())  # those before any needed
         return first, max(n_slots, real.shape[1] - first)
