@@ -17,7 +17,7 @@ from run_notebooks import ENVIRONMENT, MAX_WORKERS
 ROOT = Path(__file__).resolve().parent.parent
 # The quick part of `make test` that imports the core, likeliest to fail first. A notebook
 # that defines a part runs its own copy, and would not meet the fault.
-TESTS = "core model generation speed text release training families".split()
+TESTS = "core model families generation speed text release training".split()
 
 
 class Fault(NamedTuple):
