@@ -91,7 +91,7 @@ def make_norm(d_model: int) -> Weights:
     "A scale of one and a shift of zero."
     return {"weight": np.ones(d_model), "bias": np.zeros(d_model)}
 
-# %% ../../nbs/00_numpy_decoder.ipynb #d64e052a
+# %% ../../nbs/00_numpy_decoder.ipynb #d07e0342
 def block(
     x: Array, w: Weights, n_heads: int, mask: Array | bool, memory: Array | None = None
 ) -> Array:
@@ -104,7 +104,7 @@ def block(
     change = feed_forward(x, w["feed_forward"])
     return layer_norm(x + change, w["feed_forward_norm"])
 
-
+# %% ../../nbs/00_numpy_decoder.ipynb #34cfa4e6
 def make_block(rng: np.random.Generator, d_model: int) -> Weights:
     "The parameters of one block."
     return {
