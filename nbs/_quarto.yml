@@ -29,6 +29,7 @@ website:
       - section: The decoder
         contents:
           - 00_numpy_decoder.ipynb
+          - 01_learning.ipynb
           - 02_masks.ipynb
           - 03_attention.ipynb
           - 04_cross_attention.ipynb
@@ -36,10 +37,12 @@ website:
           - 06_block.ipynb
           - 07_gpt.ipynb
           - 08_kv_cache.ipynb
+          - 09_gpt2_on_one_page.ipynb
           - 10_encoder_decoder.ipynb
           - 11_looking_inside.ipynb
       - section: Decoding
         contents:
+          - 12_tokens.ipynb
           - 13_sampling.ipynb
           - 14_generation_loop.ipynb
           - 15_beam_search.ipynb
