@@ -37,6 +37,7 @@ lab: .venv/.dev .venv/.lab  ## Open the notebooks
 
 export: .venv/.dev  ## Write the package from the notebooks
 	"$(BIN)/nbdev-export"
+	"$(BIN)/python" tools/write_blanks.py
 
 outputs: export  ## Refresh stored outputs: all, or those of NBS="nbs/02_masks.ipynb ..."
 	"$(BIN)/python" tools/run_notebooks.py --save $(NBS)

@@ -48,6 +48,13 @@ website:
           - 15_beam_search.ipynb
           - 16_scoring.ipynb
           - 17_speculation.ipynb
+      - section: The workbook
+        contents:
+          - workbook/index.ipynb
+          - workbook/1_attention.ipynb
+          - workbook/2_gpt.ipynb
+          - workbook/3_decoding.ipynb
+          - workbook/4_gpt2.ipynb
       - section: From GPT-2 to today
         contents:
           - 19_gpt2.ipynb
@@ -100,6 +107,8 @@ website:
             contents: "library/training/*.ipynb"
           - section: speed
             contents: "library/speed/*.ipynb"
+          - section: workbook
+            contents: "library/workbook/*.ipynb"
           - section: top level
             contents: "library/*.ipynb"
 

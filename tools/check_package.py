@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from importlib.util import resolve_name
 from pathlib import Path
 
+from write_blanks import BLANKS, blanks
+
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
@@ -30,7 +32,8 @@ MAY_IMPORT = {
     "pipeline": {"model", "decoding", "pretrained", "speed", "conversation", "prompts"},
     "benchmarks": {"model", "decoding", "speed", "pipeline"},
     "explore": {"model", "decoding", "plots"},
-    "commands": {"pipeline", "training", "benchmarks"},
+    "workbook": {"decoding", "pretrained"},
+    "commands": {"pipeline", "training", "benchmarks", "workbook"},
     "cli": {"commands"},
 }
 
@@ -54,6 +57,8 @@ def out_of_step() -> Iterator[str]:
             [Path(sys.executable).with_name("nbdev-export")], cwd=copy, check=True
         )
         exported, committed = modules(copy / PACKAGE.name), modules(PACKAGE)
+    exported |= blanks()
+    committed |= {p.name: p.read_text(encoding="utf-8") for p in BLANKS.glob("*.ipynb")}
     for name in sorted(exported | committed):
         if name not in exported:
             yield f"{name}: no notebook exports it. Delete it."
