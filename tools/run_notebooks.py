@@ -82,7 +82,13 @@ def main() -> int:
         return not problem
 
     # The checks take longest, so they start first. They keep no outputs.
-    folders = ["checks/"] * (not args.save) + ["reference/", "guides/", "", "workbook/", "library/**/"]
+    folders = ["checks/"] * (not args.save) + [
+        "reference/",
+        "guides/",
+        "",
+        "workbook/",
+        "library/**/",
+    ]
     paths = args.paths or [
         path
         for folder in folders

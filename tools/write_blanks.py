@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BLANKS = ROOT / "decoder_nb" / "workbook" / "notebooks"
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
-ANSWERS = ("#| code-summary: Solution", "{.with-solutions}")
+LEFT_OUT = ("#| code-summary: Solution", "{.with-solutions}", "#| hide")
 
 
 def blank(path: Path) -> str:
@@ -15,7 +15,7 @@ def blank(path: Path) -> str:
     cells = []
     for cell in notebook["cells"]:
         source = "".join(cell["source"])
-        if any(mark in source for mark in ANSWERS):
+        if any(mark in source for mark in LEFT_OUT):
             continue
         if cell["cell_type"] == "code":
             source = re.sub(r"(?m)^#\|.*\n", "", source)

@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['check']
 
-# %% ../../nbs/library/workbook/check.ipynb #a4793143
+# %% ../../nbs/library/workbook/check.ipynb #8a2d4ada
 import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from copy import deepcopy
-from itertools import combinations, product
+from copy import copy, deepcopy
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -67,14 +67,12 @@ def _array_differences(
         if not close.all():
             yield f"Its {name} has {'NaN in it' if nan else 'wrong values'}."
 
-# %% ../../nbs/library/workbook/check.ipynb #c0478bdf
+# %% ../../nbs/library/workbook/check.ipynb #658a3a02
 def _outcome(fn: Callable, *inputs: Any) -> Any:
-    with torch.random.fork_rng(devices=[]), torch.no_grad(), np.errstate(all="ignore"):
-        torch.default_generator.manual_seed(0)
-        try:
-            return fn(*inputs)
-        except Exception as error:
-            return error
+    try:
+        return fn(*inputs)
+    except Exception as error:
+        return error
 
 
 def _is_changed(after: Any, before: Any) -> bool:
@@ -95,25 +93,27 @@ def _fault(got: Any, right: Any, tolerance: float, any_nan: bool = False) -> str
         )
     return next(_differences(got, right, tolerance, any_nan=any_nan), None)
 
-# %% ../../nbs/library/workbook/check.ipynb #66724f9b
+# %% ../../nbs/library/workbook/check.ipynb #655e0c95
 def _diagnose(
     stage: Stage, trials: list[tuple[tuple, Any]], n_most: int
 ) -> tuple[str, ...]:
     "The fewest known mistakes that give each input's outcome."
 
     def matches(slips: tuple[str, ...], any_nan: bool) -> bool:
-        for given, got in trials:
-            known = _outcome(stage.answer, Slip(*slips), *deepcopy(given))
+        is_telling = False  # NaN everywhere would fit anything, the right answer included
+        for (given, got), right in zip(trials, rights, strict=True):
+            known = _outcome(stage.answer, Slip(*slips), *map(copy, given))
             if _fault(got, known, stage.tolerance, any_nan):
                 return False
-        return True
+            is_telling |= bool(_fault(right, known, stage.tolerance, any_nan))
+        return is_telling
 
     chances = Slip()
-    for given, _ in trials:
-        stage.answer(chances, *deepcopy(given))
+    rights = [stage.answer(chances, *map(copy, given)) for given, _ in trials]
     if len(chances.met) > 50:  # a whole block has thousands of pairs
         n_most = 1
-    for n, any_nan in product(range(1, n_most + 1), (False, True)):
+    passes = [(1, False), (1, True), (2, False)]
+    for n, any_nan in passes[: n_most + 1]:
         for slips in combinations(chances.met, n):
             if matches(slips, any_nan):
                 return slips
@@ -133,10 +133,10 @@ def _example(names: list[str], given: tuple, **results: Any) -> str:
         f"  {name} = " + _show(value).replace("\n", "\n" + " " * (len(name) + 5))
         for name, value in shown.items()
     ]
-    again = "In a notebook, `import sys; sys.last_value.inputs` gives you these inputs."
+    again = "To try it yourself: import sys; your_function(*sys.last_value.inputs)"
     return "\n".join(["The smallest input that it fails on:", *lines, again])
 
-# %% ../../nbs/library/workbook/check.ipynb #d43f30a1
+# %% ../../nbs/library/workbook/check.ipynb #1b0de902
 def check(stage: str, fn: Callable[..., Any]) -> None:
     "Try `fn` as a stage's answer. If it is wrong, an AssertionError says how."
     __tracebackhide__ = True  # the reader's own code is what they need to see
@@ -144,7 +144,11 @@ def check(stage: str, fn: Callable[..., Any]) -> None:
         raise ValueError(f"There is no stage {stage!r}. The stages: {', '.join(STAGES)}.")
     if not callable(fn):
         raise TypeError(f'Pass the function itself, as in check("{stage}", {stage}).')
-    if error := _judge(STAGES[stage], fn):
+    # The same inputs and draws at every call, and the caller's random numbers untouched.
+    with torch.random.fork_rng(devices=[]), torch.no_grad(), np.errstate(all="ignore"):
+        torch.default_generator.manual_seed(0)
+        error = _judge(STAGES[stage], fn)
+    if error:
         error.args = (f"{stage} is not right yet. {error}",)
         raise error
     print(f"{stage} is right.")
@@ -167,14 +171,14 @@ def _judge(stage: Stage, fn: Callable[..., Any]) -> AssertionError | None:
     failed: list[tuple[tuple, Any]] = []
     passed: list[tuple[tuple, Any]] = []
     for given, got in zip(inputs, outcomes, strict=True):
-        right = stage.answer(Slip(), *deepcopy(given))
+        right = stage.answer(Slip(), *map(copy, given))
         (failed if _fault(got, right, stage.tolerance) else passed).append((given, got))
     return _describe(stage, names, failed, passed) if failed else None
 
 
 def _describe(stage: Stage, names: list[str], failed: list, passed: list) -> AssertionError:
     given, got = failed[0]
-    right = stage.answer(Slip(), *deepcopy(given))
+    right = stage.answer(Slip(), *map(copy, given))
     lines = [str(_fault(got, right, stage.tolerance))]
     if all(isinstance(outcome, Exception) for _, outcome in failed):
         # Many mistakes raise alike, so with no wrong values to go by, a match is a guess.

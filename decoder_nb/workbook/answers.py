@@ -39,7 +39,7 @@ class Slip:
 # %% ../../nbs/library/workbook/answers.ipynb #7aedb338
 def softmax(slip: Slip, x: Tensor) -> Tensor:
     axis = slip(-1, wrong_axis=0, wrong_axis_2=1, wrong_axis_3=-2, whole_tensor=())
-    top = x.amax(axis, keepdim=slip(True, no_keepdim=False))
+    top = x.amax(axis, keepdim=slip(True, no_keepdim=False, no_keepdim_3=False))
     powers = (x - slip(top, overflow=0, one_maximum=x.max())).exp()
     return powers / powers.sum(axis, slip(True, no_keepdim=False, no_keepdim_2=False))
 
@@ -220,7 +220,9 @@ def next_token_loss(slip: Slip, logits: Tensor, ids: Tensor) -> Tensor:
     )
     rows = slip(rows, softmax_twice=rows.softmax(-1))
     log_probs = slip(rows.log_softmax(-1), no_log=rows.softmax(-1))
-    surprises = log_probs.gather(-1, answers[..., None]) * slip(-1, wrong_sign=1)
+    every_pair = log_probs.flatten(0, 1)[:, answers.flatten()]
+    picked = slip(log_probs.gather(-1, answers[..., None]), unpaired=every_pair)
+    surprises = picked * slip(-1, wrong_sign=1)
     return slip(surprises.mean(), summed=surprises.sum())
 
 # %% ../../nbs/library/workbook/answers.ipynb #92b5a924
@@ -260,9 +262,19 @@ def beam_search(
     return texts[order, slip(len(prompt), with_prompt=0) :], scores[order]
 
 # %% ../../nbs/library/workbook/answers.ipynb #a7cf8810
+def _keep(slip: Slip, kept: Tensor, logits: Tensor) -> Tensor:
+    filtered = logits.where(kept, slip(-torch.inf, zero_logits=0))
+    return slip(
+        filtered,
+        shares_returned=filtered.softmax(-1),
+        shares_returned_2=logits.softmax(-1).where(kept, 0),
+        shares_returned_3=logits.softmax(-1).where(kept, -torch.inf),
+    )
+
+
 def top_k(slip: Slip, logits: Tensor, k: int) -> Tensor:
     rank = logits.argsort(descending=slip(True, worst_kept=False)).argsort()
-    return logits.where(rank < slip(k, one_too_few=k - 1), slip(-torch.inf, zero_logits=0))
+    return _keep(slip, rank < slip(k, one_too_few=k - 1), logits)
 
 
 def top_p(slip: Slip, logits: Tensor, p: float) -> Tensor:
@@ -271,11 +283,8 @@ def top_p(slip: Slip, logits: Tensor, p: float) -> Tensor:
     total = falling.cumsum(-1)
     kept = slip(total - falling, crossing_dropped=total, crossing_dropped_2=total) < p
     kept[0] |= slip(crossing_dropped_2=True)
-    filled = partial(torch.where, other=slip(-torch.inf, zero_logits=0))
-    ranked = filled(kept, logits[order])
-    return slip(
-        ranked[order.argsort()], left_sorted=ranked, left_sorted_2=filled(kept, logits)
-    )
+    ranked, unranked = _keep(slip, kept, logits[order]), _keep(slip, kept, logits)
+    return slip(ranked[order.argsort()], left_sorted=ranked, left_sorted_2=unranked)
 
 
 def sample(slip: Slip, logits: Tensor, temperature: float) -> Tensor:

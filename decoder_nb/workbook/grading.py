@@ -113,18 +113,19 @@ def _as_text(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def _problem(grade: Grade) -> str:
-    first, *more = grade.problems or [""]
+def _first_of(texts: list[str]) -> str:
+    first, *more = texts or [""]
     short = first if len(first) <= 120 else first[:120] + "..."
     return _as_text(short) + f" (and {len(more)} more)" * bool(more)
 
 
 def as_table(grades: Sequence[Grade]) -> str:
     "A line for each file, in columns."
-    rows = [["file", "passed", "failed", "problem"]]
+    rows = [["file", "passed", "failed", "unwritten", "problem"]]
     for g in grades:
         passed = f"{len(g.named('pass'))} of {len(g.stages)}"
-        rows.append([_as_text(g.file), passed, ", ".join(g.named("fail")), _problem(g)])
+        failed, unwritten = ", ".join(g.named("fail")), _first_of(g.named(""))
+        rows.append([_as_text(g.file), passed, failed, unwritten, _first_of(g.problems)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
@@ -135,6 +136,7 @@ def as_csv(grades: Sequence[Grade]) -> str:
     writer.writerow(["file", "passed", *STAGES, "problem"])
     for g in grades:
         verdicts = [g.stages.get(stage, "") for stage in STAGES]
-        row = [_as_text(g.file), str(len(g.named("pass"))), *verdicts, _problem(g)]
+        passed = str(len(g.named("pass")))
+        row = [_as_text(g.file), passed, *verdicts, _first_of(g.problems)]
         writer.writerow(["'" * c.lstrip().startswith(tuple("=+-@")) + c for c in row])
     return text.getvalue()

@@ -35,6 +35,10 @@ _ATTENTION: Passages = {
         "eps_outside": "The epsilon is outside the square root. Divide by sqrt(variance "
         "+ eps), not by std + eps.",
     },
+    ("01_learning", "Tensors"): {
+        "unpaired": "Every row is graded on every answer, as by p[:, answers]. Pair them "
+        "up, with a list of rows as well.",
+    },
     ("01_learning", "The loss: cross-entropy"): {
         "no_log": "The probabilities are averaged with no logarithm.",
         "wrong_sign": "The sign is wrong. The loss is the mean of minus log p.",
@@ -44,7 +48,8 @@ _ATTENTION: Passages = {
         "softmax_twice": "Softmax is taken twice. F.cross_entropy wants the logits.",
     },
     ("02_masks", "The causal mask"): {
-        "no_mask": "There is no causal mask, so tokens see the future.",
+        "no_mask": "There is no causal mask, so tokens see the future. If you wrote one, "
+        "note that masked_fill returns a new tensor, which has to be kept.",
         "inverted": "The mask is inverted: it hides the past and shows the future. True "
         "means 'may attend'.",
         "upper": "The mask is the upper triangle. Rows are queries, and key j is allowed "
@@ -253,6 +258,7 @@ _DECODING: Passages = {
         "one_too_few": "One token too few is kept. The kth largest stays.",
         "zero_logits": "Removed tokens get a logit of 0, which softmax still gives "
         "weight. They need -inf.",
+        "shares_returned": "Probabilities are returned. A kept token keeps its logit.",
     },
     ("13_sampling", "Top-p, or nucleus sampling"): {
         "unsorted": "The probabilities are added up in the order of the ids. Sort them "

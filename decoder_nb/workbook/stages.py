@@ -97,6 +97,9 @@ class _Model:
             raise TypeError(f"The model takes a tensor of (batch, time), not {ids!r}.")
         if cache is None and self.started and self.one_text:
             raise ValueError("The model was called a second time with no cache.")
+        if cache is not None and len(cache[0][0]) != len(ids):
+            rows = f"It has {len(cache[0][0])}, and they have {len(ids)}."
+            raise ValueError(f"The cache needs a row for each row of the ids. {rows}")
         self.started = True
         return answers.cached_gpt(Slip(), ids, self.w, 2, cache)
 
@@ -106,6 +109,8 @@ class _Model:
 
 def _choose(logits: Tensor) -> int:
     "The third likeliest, which changes with the text far more than the likeliest does."
+    if logits.ndim != 1:
+        raise TypeError(f"`choose` takes one row of logits, not {tuple(logits.shape)}.")
     return int(logits.topk(3).indices[2])
 
 
@@ -118,19 +123,13 @@ def _shares(fn: Callable, logits: Tensor, temperature: float) -> Any:
     draws = [np.asarray(fn(logits, temperature)).item() for _ in range(4000)]
     return [draws.count(token) / len(draws) for token in range(len(logits))]
 
-# %% ../../nbs/library/workbook/stages.ipynb #3de44e4a
+# %% ../../nbs/library/workbook/stages.ipynb #967bde68
 @dataclass(frozen=True)
 class Stage:
     answer: Callable[..., Any]  # given a Slip, and then what the reader's function is given
-    make_inputs: Callable[[], list[tuple]]
+    inputs: Callable[[], list[tuple]]
     ask: Callable[..., Any] = call  # how to get a result from the reader's function
     tolerance: float = 1e-4
-
-    def inputs(self) -> list[tuple]:
-        "The same inputs at every call, and the caller's random numbers left as they were."
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            return self.make_inputs()
 
 # %% ../../nbs/library/workbook/stages.ipynb #796a3c01
 _FIRST_NOTEBOOK = [

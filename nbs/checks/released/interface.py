@@ -27,6 +27,8 @@ from decoder_nb.commands import COMMANDS
 from decoder_nb.decoding.options import Options
 from decoder_nb.model.attention import Attention
 from decoder_nb.training.loop import Schedule
+from decoder_nb.workbook import check
+from decoder_nb.workbook.stages import STAGES
 
 # What the API page lists. Bring both up to date with it before recording a release.
 METHODS = {
@@ -132,8 +134,9 @@ def describe(modules):
                 signatures[f"{name}.{method}"] = parameters(getattr(thing, method))
     # Public functions pass their `**options` on to these.
     signatures |= {k.__name__: parameters(k) for k in (Options, Schedule, Attention)}
+    signatures["workbook.check"] = parameters(check)
     return {
-        "names": {"__all__": list(public)},
+        "names": {"__all__": list(public), "workbook stages": list(STAGES)},
         "signatures": signatures,
         "fields": {
             name: [field.name for field in dataclasses.fields(thing)]
