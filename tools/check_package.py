@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from importlib.util import resolve_name
+from itertools import takewhile
 from pathlib import Path
 
 from write_blanks import BLANKS, blanks
@@ -16,6 +17,8 @@ from write_blanks import BLANKS, blanks
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
+LAST_SHAPED_LESSON = "18"  # the end of "The decoder" and "Decoding"
+LONGEST_BARE_CELL = 25
 FOR_ALL = {"guards", "parts"}  # which import nothing, and may be imported by anything
 MAY_IMPORT = {
     "guards": set(),
@@ -131,8 +134,28 @@ def wrong_numbers(path: Path, text: str) -> Iterator[str]:
         yield f"{path.name}: '{bare}' has no link to hold it to its lesson."
 
 
+def wrong_shape(name: str, cells: list[dict]) -> Iterator[str]:
+    """What a lesson must have before "In the library", and how long its cells may be."""
+    sources = ["".join(cell["source"]) for cell in cells]
+    bare = list(takewhile(lambda source: source != "## In the library", sources))
+    for what, pattern in [
+        ("figure", r"^#\| fig-alt:"),
+        ("usual mistake", r"^## .* usual mistakes?$"),
+        ("exercise with a check", r"^def check"),
+    ]:
+        if not any(re.search(pattern, source, re.MULTILINE) for source in bare):
+            yield f"{name}: it has no {what}."
+    for cell, source in zip(cells, bare, strict=False):
+        n_lines = sum(not line.startswith("#|") for line in source.splitlines())
+        is_imports = source.startswith(("import ", "from "))
+        if cell["cell_type"] == "code" and not is_imports and n_lines > LONGEST_BARE_CELL:
+            yield f"{name}: a cell has {n_lines} lines. Grow it in smaller steps."
+
+
 def book_faults() -> Iterator[str]:
     for path, cells in pages().items():
+        if path.parent == NOTEBOOKS and path.name[:2] <= LAST_SHAPED_LESSON:
+            yield from wrong_shape(path.name, cells)
         yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
         # The site shows stored outputs, so a figure that was never stored is just absent.
         for cell in cells:
@@ -160,6 +183,9 @@ def blind_spots(sources: dict[str, str]) -> Iterator[str]:
     for text in ("See chapter 3.", "[chapter 3](02_masks.ipynb)", "[2a](02_masks.ipynb)"):
         if not any(wrong_numbers(NOTEBOOKS / "index.ipynb", text)):
             yield f"wrong_numbers misses `{text}`."
+    listing = {"cell_type": "code", "source": ["pass\n"] * (LONGEST_BARE_CELL + 1)}
+    if len(list(wrong_shape("listing", [listing]))) != 4:
+        yield "wrong_shape misses a fault in a lesson that is one long cell."
 
 
 if __name__ == "__main__":
