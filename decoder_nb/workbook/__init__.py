@@ -30,8 +30,11 @@ def _differences(
     got: Any, right: Any, tolerance: float, name: str = "result", any_nan: bool = False
 ) -> Iterator[str]:
     "How `got` departs from `right`. With `any_nan`, anything will do for a NaN."
-    if got is None:
-        yield f"Its {name} is None. Is a `return` missing?"
+    if torch.is_tensor(got) and got.ndim and isinstance(right, tuple):
+        got = got.unbind()  # keys and values in one stack are as good as a pair
+    if got is None or right is None:
+        if got is not right:
+            yield f"Its {name} is None." + " Is a `return` missing?" * (name == "result")
     elif not _is_nested(right):
         yield from _array_differences(got, np.asarray(right), tolerance, name, any_nan)
     elif isinstance(right, dict) and not (isinstance(got, Mapping) and {*right} <= {*got}):
@@ -39,7 +42,9 @@ def _differences(
     elif not isinstance(right, dict) and not (
         isinstance(got, list | tuple) and len(got) == len(right)
     ):
-        yield f"Its {name} should be a {type(right).__name__} of {len(right)} parts."
+        wanted = f"a {type(right).__name__} of length {len(right)}"
+        found = f", not {len(got)}" if isinstance(got, list) else ""
+        yield f"Its {name} should be {wanted}{found}."
     else:
         for key in right if isinstance(right, dict) else range(len(right)):
             part = f"{name}[{key!r}]"
@@ -133,7 +138,7 @@ def _example(names: list[str], given: tuple, **results: Any) -> str:
         f"  {name} = " + _show(value).replace("\n", "\n" + " " * (len(name) + 5))
         for name, value in shown.items()
     ]
-    again = "To try it yourself: import sys; your_function(*sys.last_value.inputs)"
+    again = "To try it yourself, keep it first: import sys; inputs = sys.last_value.inputs"
     return "\n".join(["The smallest input that it fails on:", *lines, again])
 
 # %% ../../nbs/library/workbook/check.ipynb #1b0de902
@@ -165,7 +170,7 @@ def _judge(stage: Stage, fn: Callable[..., Any]) -> AssertionError | None:
             return _failure(f"`{unwritten}` has not been written.", given, got)
         for name, after, before in zip(names, copies, given, strict=True):
             if _is_changed(after, before):
-                advice = "Leave it as it is: `x += y` and `x[i] = y` both work in place."
+                advice = "Work on a copy: `+=`, `x[i] = y` and `append` all act in place."
                 return _failure(f"It changes its input `{name}`. {advice}", given)
 
     failed: list[tuple[tuple, Any]] = []
@@ -188,7 +193,8 @@ def _describe(stage: Stage, names: list[str], failed: list, passed: list) -> Ass
     elif slips := _diagnose(stage, failed + passed, n_most=2):
         lines += map(explain, slips)
     else:
-        lines.append(_example(names, given, yours=got, right=right))
+        results = {} if isinstance(right, dict) else {"yours": got, "right": right}
+        lines.append(_example(names, given, **results))
     return _failure("\n".join(lines), given, got)
 
 

@@ -52,12 +52,13 @@ def layer_norm(slip: Slip, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     axis = slip(-1, norm_axis=0, norm_axis_2=1, norm_axis_3=(0, 1, 2))
     centred = x - x.mean(axis, keepdim=True)
     n = x.numel() / x.sum(axis).numel()
-    variance = (centred**2).sum(axis, keepdim=True) / slip(n, unbiased=n - 1)
+    variance = (centred**2).sum(axis, keepdim=True) / slip(n, unbiased=n - 1, no_mean=1)
+    eps = slip(1e-5, wrong_eps=1e-4, wrong_eps_2=1e-6)
     spread = slip(
-        (variance + 1e-5).sqrt(),
-        eps_outside=variance.sqrt() + 1e-5,
+        (variance + eps).sqrt(),
+        eps_outside=variance.sqrt() + eps,
         no_eps=variance.sqrt(),
-        no_root=variance + 1e-5,
+        no_root=variance + eps,
     )
     normed = slip(centred, not_centred=x) / spread
     return slip(
@@ -73,7 +74,8 @@ def causal_mask(slip: Slip, n_queries: int, n_keys: int) -> Tensor:
     n_queries, n_keys = slip(
         (n_queries, n_keys), square_mask=[n_queries] * 2, square_mask_2=[n_keys] * 2
     )
-    i = torch.arange(n_queries)[:, None] + slip(n_keys - n_queries, top_left=0)
+    offset = slip(n_keys - n_queries, top_left=0, offset_sign=n_queries - n_keys)
+    i = torch.arange(n_queries)[:, None] + offset
     j = torch.arange(n_keys)
     mask = slip(j <= i, inverted=j > i, upper=j >= i, no_diagonal=j < i, ahead=j <= i + 1)
     return slip(mask, not_boolean=mask.float())
@@ -103,9 +105,11 @@ def _attend(slip: Slip, q: Tensor, k: Tensor, v: Tensor, mask: Tensor) -> Tensor
         unscaled=1,
         no_scale_root=d,
         times_root=d**-0.5,
+        halved=d / 2,
         wrong_scale=(d * q.shape[1]) ** 0.5,
         wrong_scale_2=k.shape[2] ** 0.5,
         wrong_scale_3=q.shape[2] ** 0.5,
+        wrong_scale_4=len(q) ** 0.5,
     )
     hidden = torch.where(mask, scores, -torch.inf)
     scores = slip(hidden, zero_scores=scores * mask, added=scores + mask, late_mask=scores)
@@ -182,8 +186,10 @@ def block(slip: Slip, x: Tensor, w: Weights, n_heads: int) -> Tensor:
 
 # %% ../../nbs/library/workbook/answers.ipynb #35fc4b25
 def embed(slip: Slip, ids: Tensor, w: Weights, start: int) -> Tensor:
-    places = torch.arange(ids.shape[1]) + slip(start, start_ignored=0)
-    positions = w["positions"][slip(places, positions_by_id=ids)]
+    (batch, time), start = ids.shape, slip(start, start_ignored=0, off_by_one=start + 1)
+    end = slip(start + time, wrong_end=time, wrong_end_2=start + batch)
+    places = slip(slice(start, end), positions_by_id=ids, one_position=start)
+    positions = w["positions"][places]
     scale = slip(1, scaled_tokens=positions.shape[-1] ** 0.5)
     return w["tokens"][ids] * scale + slip(positions, no_positions=0)
 
@@ -193,18 +199,21 @@ def cached_gpt(slip: Slip, ids: Tensor, w: Weights, n_heads: int, cache: Any) ->
     if cache is not None:
         _, heads, time, _ = cache[0][0].shape
         start = slip(time, wrong_start=heads, wrong_start_2=len(cache))
+        start += slip(0, off_by_one_2=1, off_by_one_3=-1)
         pasts = slip(cache, one_cache=cache[:1] * len(cache))
     x = embedded = embed(slip, ids, w, start)
     for weights, past in zip(w["blocks"], pasts, strict=True):
         weights = slip(weights, same_block=w["blocks"][0])
         x, past = _cached_block(slip, slip(x, unchained=embedded), weights, n_heads, past)
         kept.append(past)
+        if slip(early_return=True):
+            break
     x = slip(layer_norm(slip, x, **w["norm"]), no_final_norm=x)
     logits = x @ w["tokens"].T
     logits = slip(
         logits, no_head=x, probabilities=logits.softmax(-1), last_row=logits[:, -1]
     )
-    return logits, slip(kept, old_cache=cache or kept)
+    return logits, slip(kept, old_cache=cache or kept, old_cache_2=cache)
 
 
 def gpt(slip: Slip, ids: Tensor, w: Weights, n_heads: int) -> Tensor:
@@ -223,7 +232,12 @@ def next_token_loss(slip: Slip, logits: Tensor, ids: Tensor) -> Tensor:
     every_pair = log_probs.flatten(0, 1)[:, answers.flatten()]
     picked = slip(log_probs.gather(-1, answers[..., None]), unpaired=every_pair)
     surprises = picked * slip(-1, wrong_sign=1)
-    return slip(surprises.mean(), summed=surprises.sum())
+    return slip(
+        surprises.mean(),
+        summed=surprises.sum(),
+        wrong_count=surprises.sum() / ids.numel(),
+        log_of_mean=-picked.exp().mean().log(),
+    )
 
 # %% ../../nbs/library/workbook/answers.ipynb #92b5a924
 def generate(
@@ -234,7 +248,8 @@ def generate(
         logits, cache = model(torch.tensor([unread]), slip(cache, cache_dropped=None))
         row = logits[0, slip(-1, first_row=0)]
         text.append(slip(choose(row), choose_ignored=int(row.argmax())))
-        unread = slip(text[-1:], read_again=text)
+        latest = choose(row) if slip(chosen_twice=True) else text[-1]
+        unread = slip([latest], read_again=text)
     return slip(text[len(prompt) :], with_prompt=text)
 
 

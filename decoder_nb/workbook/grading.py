@@ -28,64 +28,77 @@ from .stages import STAGES
 
 # %% ../../nbs/library/workbook/grading.ipynb #60b71a4c
 class _Shell(InteractiveShell):
+    notes: Path
+
+    def note(self, kind: str, text: str) -> None:
+        with self.notes.open("a") as file:
+            print(json.dumps([kind, text]), file=file)
+
+    def run_notebook(self, path: Path) -> None:
+        try:
+            cells = nbformat.reads(path.read_text("utf-8-sig"), as_version=4).cells
+            code = {i: c.source for i, c in enumerate(cells, 1) if c.cell_type == "code"}
+        except OSError as error:
+            return self.note("problem", f"{path.name} cannot be read: {error.strerror}")
+        except Exception as error:  # nbformat raises whatever it trips over
+            return self.note("problem", f"{path.name} is not a notebook: {error}")
+        for number, source in code.items():
+            self.note("place", place := f"cell {number} of {path.name}")
+            result = self.run_cell(source, silent=True)
+            raised = result.error_before_exec or result.error_in_exec
+            if raised and not isinstance(raised, NotImplementedError):
+                self.note("problem", f"{place} raised {type(raised).__name__}: {raised}")
+
+    def safe_execfile_ipy(self, fname: Any, *args: Any, **options: Any) -> None:
+        "What `%run` calls for a notebook."
+        self.run_notebook(Path(fname))
+
     def enable_gui(self, gui: Any = None) -> None:
         "Lets `%matplotlib inline` pass, with no window to draw in."
 
+    def ask_exit(self) -> None:
+        raise SystemExit("exit() was called")
 
-def run_here(path: str, log: str) -> None:
+# %% ../../nbs/library/workbook/grading.ipynb #ed14abfc
+def run_here(file: str, log: str) -> None:
     "Run a notebook in this process, and write a line to `log` for all that happens."
-    real_check, checked = workbook.check, set()
-
-    def note(stage: str, text: str) -> None:
-        with open(log, "a") as file:
-            print(json.dumps([stage, text]), file=file)
+    real_check, shell, path = workbook.check, _Shell.instance(), Path(file).absolute()
+    shell.notes = Path(log)
 
     def check(stage: str, fn: Callable) -> None:
         try:
             real_check(stage, fn)
-            note(stage, "pass")
-        except AssertionError as error:
-            note(stage, "" if isinstance(error.__cause__, NotImplementedError) else "fail")
-        checked.add(stage)
+            shell.note(stage, "pass")
+        except (AssertionError, SystemExit) as error:
+            if not isinstance(error.__cause__, NotImplementedError):
+                shell.note(stage, "fail")
 
-    try:
-        cells = nbformat.reads(Path(path).read_text("utf-8-sig"), as_version=4).cells
-        sources = {
-            i: cell.source for i, cell in enumerate(cells, 1) if cell.cell_type == "code"
-        }
-    except Exception as error:  # nbformat raises whatever it trips over
-        return note("", f"not a notebook: {getattr(error, 'strerror', None) or error}")
-
-    workbook.check, shell = check, _Shell.instance()
-    os.chdir(Path(path).absolute().parent)
+    workbook.check = check
+    with suppress(OSError):  # the notebook's own row says that it is missing
+        os.chdir(path.parent)
     sys.path.insert(0, "")
-    for number, source in sources.items():
-        result = shell.run_cell(source, silent=True)
-        raised = result.error_before_exec or result.error_in_exec
-        if raised and not isinstance(raised, NotImplementedError):
-            note("", f"cell {number} raised {type(raised).__name__}: {raised}")
-    for stage in STAGES:  # an answer counts even if its check was deleted
-        if stage not in checked and callable(fn := shell.user_ns.get(stage)):
+    shell.run_notebook(path)
+    for stage in STAGES:
+        if callable(fn := shell.user_ns.get(stage)):
+            shell.note("place", f"the last check of {stage}")
             check(stage, fn)
-    if not checked:
-        note("", "it holds no stage of the workbook")
 
 # %% ../../nbs/library/workbook/grading.ipynb #d02c3678
 @dataclass
 class Grade:
     file: str
-    stages: dict[str, str] = field(default_factory=dict)  # "pass", "fail", or "" if blank
+    stages: dict[str, str] = field(default_factory=dict)  # "pass" or "fail"
     problems: list[str] = field(default_factory=list)
 
     def named(self, verdict: str) -> list[str]:
-        return [stage for stage in STAGES if self.stages.get(stage) == verdict]
+        return [stage for stage in STAGES if self.stages.get(stage, "") == verdict]
 
 
 def grade(file: str, timeout: float) -> Grade:
     "Run one notebook, for at most `timeout` seconds."
     program = "import sys, decoder_nb.workbook.grading as g; g.run_here(*sys.argv[1:])"
     quiet: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    found = Grade(file)
+    found, ending, place = Grade(file), "", "starting up"
     with tempfile.TemporaryDirectory() as scratch:
         (log := Path(scratch, "log")).touch()
         settings = os.environ | {"MPLBACKEND": "Agg", "IPYTHONDIR": scratch}
@@ -93,19 +106,23 @@ def grade(file: str, timeout: float) -> Grade:
         process = subprocess.Popen(command, env=settings, start_new_session=True, **quiet)
         try:
             if code := process.wait(timeout):
-                found.problems.append(f"crashed, with exit code {code}")
+                ending = f"crashed with exit code {code}"
         except subprocess.TimeoutExpired:
-            found.problems.append(f"stopped after {timeout:g} s")
+            ending = f"stopped after {timeout:g} s"
         finally:
             with suppress(ProcessLookupError, AttributeError):  # Windows has no groups
                 os.killpg(process.pid, signal.SIGKILL)
             process.kill()
             process.wait()
-        for stage, text in map(json.loads, log.read_text().split("\n")[:-1]):
-            if stage:
-                found.stages[stage] = text
-            else:
+        for kind, text in map(json.loads, log.read_text().split("\n")[:-1]):
+            if kind == "place":
+                place = text
+            elif kind == "problem":
                 found.problems.append(text)
+            else:
+                found.stages[kind] = text
+    if ending:
+        found.problems.insert(0, f"{ending}, in {place}")
     return found
 
 # %% ../../nbs/library/workbook/grading.ipynb #21d838d1
@@ -121,11 +138,11 @@ def _first_of(texts: list[str]) -> str:
 
 def as_table(grades: Sequence[Grade]) -> str:
     "A line for each file, in columns."
-    rows = [["file", "passed", "failed", "unwritten", "problem"]]
+    rows = [["file", "passed", "failed", "missing", "problem"]]
     for g in grades:
-        passed = f"{len(g.named('pass'))} of {len(g.stages)}"
-        failed, unwritten = ", ".join(g.named("fail")), _first_of(g.named(""))
-        rows.append([_as_text(g.file), passed, failed, unwritten, _first_of(g.problems)])
+        passed = f"{len(g.named('pass'))} of {len(STAGES)}"
+        failed, missing = ", ".join(g.named("fail")), _first_of(g.named(""))
+        rows.append([_as_text(g.file), passed, failed, missing, _first_of(g.problems)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 

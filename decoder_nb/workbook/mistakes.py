@@ -43,6 +43,9 @@ _ATTENTION: Passages = {
         "no_log": "The probabilities are averaged with no logarithm.",
         "wrong_sign": "The sign is wrong. The loss is the mean of minus log p.",
         "summed": "The surprises are summed. Take their mean.",
+        "wrong_count": "The sum is divided by the number of tokens. Each text has one "
+        "prediction fewer than that.",
+        "log_of_mean": "The probabilities are averaged before their logarithms are taken.",
     },
     ("01_learning", "The usual mistakes"): {
         "softmax_twice": "Softmax is taken twice. F.cross_entropy wants the logits.",
@@ -67,6 +70,8 @@ _ATTENTION: Passages = {
         "top_left": "The causal mask lines the first query up with the first key, as "
         "is_causal=True does. With fewer queries than keys, as with a cache, the last "
         "query must see the last key.",
+        "offset_sign": "The diagonal is moved the wrong way. With fewer queries than "
+        "keys, each query sees n_keys - n_queries more keys, and not fewer.",
         "square_mask": "The mask is square. There may be fewer queries than keys, as "
         "with a cache, so it needs both sizes.",
     },
@@ -81,6 +86,8 @@ _ATTENTION: Passages = {
         "unscaled": "The scores are not scaled. Divide them by sqrt(d_head).",
         "no_scale_root": "The scores are scaled by d_head, and not by its square root.",
         "times_root": "The scores are multiplied by sqrt(d_head). Scale them down: divide.",
+        "halved": "The scores are divided by half of d_head. Python reads d ** 1/2 as "
+        "(d ** 1) / 2.",
         "wrong_scale": "The scores are scaled by the square root of the wrong size. It "
         "is d_head, the last axis of q.",
     },
@@ -90,8 +97,8 @@ _ATTENTION: Passages = {
     },
     ("03_attention", "Splitting into heads"): {
         "no_transpose": "The heads axis is still behind the time axis. Transpose the two.",
-        "size_for_count": "n_heads is used as the size of a head. That size is d_model "
-        "// n_heads.",
+        "size_for_count": "The number of heads and their size are swapped. Your "
+        "`split_heads` is given the number, and each has d_model // n_heads features.",
         "dealt_out": "Features are dealt to the heads in turn. Each head takes one "
         "unbroken slice: reshape to (heads, d_head), in that order.",
         "merge_only": "The heads are merged by a reshape alone, which mixes up tokens. "
@@ -126,6 +133,11 @@ _MODEL: Passages = {
         "no_positions": "The positions' vectors are not added.",
         "positions_by_id": "The table of positions is indexed by the ids. Index it by "
         "start, start + 1, ...",
+        "one_position": "Every token gets the same position. The next is start + 1.",
+        "wrong_end": "The slice of positions ends in the wrong place. It ends at start + "
+        "ids.shape[1]; len(ids) is the batch.",
+        "off_by_one": "The positions are out by one. They count from 0, so after n "
+        "tokens the next is at position n.",
         "scaled_tokens": "The tokens' vectors are scaled by sqrt(d_model), as in the "
         "2017 paper. GPT-2 does not scale them.",
     },
@@ -149,6 +161,8 @@ _MODEL: Passages = {
         "default of PyTorch's var and std. Pass correction=0.",
         "no_eps": "There is no epsilon under the root, so rows with a tiny variance go "
         "wrong.",
+        "wrong_eps": "The epsilon is out by a factor of ten. It is 1e-5, or 0.00001.",
+        "no_mean": "The variance is the sum of the squares. It should be their mean.",
         "no_root": "The division is by the variance, and not by its square root.",
         "not_centred": "The mean is not subtracted.",
         "no_scale": "The norm's weight and bias are not applied.",
@@ -174,6 +188,7 @@ _MODEL: Passages = {
         "same_block": "Every block has the first one's weights.",
         "unchained": "Every block reads the embedding. Each should read what the last "
         "one wrote.",
+        "early_return": "Only the first block runs. Is the `return` inside the loop?",
         "no_final_norm": "The final norm, between the last block and the head, is missing.",
         "no_head": "The stack's vectors are returned. Multiply them by the transposed "
         "table of tokens.",
@@ -218,6 +233,8 @@ _MODEL: Passages = {
         "first_row": "The token is chosen from the first row of the logits. The next "
         "token is in the last.",
         "choose_ignored": "The likeliest token is always taken. Call `choose`.",
+        "chosen_twice": "`choose` is called twice for one token. It may draw at random, "
+        "so the model reads one token while the text gets another.",
         "with_prompt": "The result begins with the prompt. Return only the new ids.",
     },
     ("08_kv_cache", "The usual mistakes"): {

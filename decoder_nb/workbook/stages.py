@@ -107,11 +107,19 @@ class _Model:
         return "a tiny GPT, called as model(ids, cache)"
 
 
-def _choose(logits: Tensor) -> int:
-    "The third likeliest, which changes with the text far more than the likeliest does."
-    if logits.ndim != 1:
-        raise TypeError(f"`choose` takes one row of logits, not {tuple(logits.shape)}.")
-    return int(logits.topk(3).indices[2])
+class _Choose:
+    "Like a sampler, it seldom takes the likeliest, and asked twice it gives two answers."
+
+    n_calls = 0
+
+    def __call__(self, logits: Tensor) -> int:
+        if logits.ndim != 1:
+            raise TypeError(f"`choose` takes one row of logits, not {tuple(logits.shape)}.")
+        self.n_calls += 1
+        return int(logits.topk(3).indices[1 + self.n_calls % 2])
+
+    def __repr__(self) -> str:
+        return "a function that takes the third likeliest and the second, by turns"
 
 
 def _shares(fn: Callable, logits: Tensor, temperature: float) -> Any:
@@ -218,7 +226,7 @@ _SECOND_NOTEBOOK = [
     Stage(
         answers.generate,
         lambda: [
-            (_Model(one_text=True), prompt, n_new, _choose)
+            (_Model(one_text=True), prompt, n_new, _Choose())
             for prompt, n_new in [
                 ([3], 1),
                 ([3], 2),
