@@ -9,6 +9,7 @@ __all__ = ['main']
 import inspect
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -42,6 +43,20 @@ def _run(arguments: Sequence[str]) -> None:
     COMMANDS[name](**parsed)
 
 # %% ../nbs/library/cli.ipynb #a8d666f6
+_NO_MEMORY = re.compile("out of memory|allocate memory|not enough memory|bad_alloc")
+_TO_WRITE = "Lower --num-beams or --max-new-tokens, or use --quantize int8."
+_TO_TRAIN = (
+    "Raise --accumulation, up to the batch's size, or lower --batch-size or --context."
+)
+_TO_SAVE_MEMORY = {
+    "train": f"{_TO_TRAIN} Or lower --d-model or --n-layers.",
+    "finetune": _TO_TRAIN,
+    "translate": f"Lower --batch-size. {_TO_WRITE}",
+    "score": "Lower --window, or use --quantize int8.",
+    "bench": "Lower --batch-size or --max-new-tokens.",
+}
+
+
 def main() -> int:
     "Run the command that `sys.argv` names, and return its exit code."
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -57,5 +72,10 @@ def main() -> int:
         return 141
     except (ValueError, OSError, FloatingPointError) as error:
         report(error)
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+            raise
+        report(f"There is not enough memory. {_TO_SAVE_MEMORY.get(sys.argv[1], _TO_WRITE)}")
         return 1
     return 0

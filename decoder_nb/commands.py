@@ -18,22 +18,30 @@ from fastcore.meta import delegates
 
 if TYPE_CHECKING:
     from decoder_nb.pipeline import Pipeline
+from .reading import LONGEST_TEXT, check_text, text_blocks, text_lines
 
 # %% ../nbs/library/commands.ipynb #1c89645e
-def read_text(text: str | None, file: str | None, keep_ending: bool = False) -> str:
-    "The text given as an argument, or in a file, or on standard input."
+def _source(text: str | None, file: str | None) -> Path | None:
+    "The file to read, if there is one."
     if text is not None and file is not None:
         raise ValueError("Give the text or --file, not both.")
-    if text is not None:
-        return text
-    if file is None and sys.stdin.isatty():
+    if text is None and file is None and sys.stdin.isatty():
         raise ValueError("Give the text as an argument, with --file, or on standard input.")
-    source = sys.stdin.fileno() if file in (None, "-") else str(file)
-    try:
-        with open(source, encoding="utf-8-sig", closefd=isinstance(source, str)) as opened:
-            return opened.read() if keep_ending else opened.read().rstrip("\n")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{file or 'The input'} is not UTF-8 text: {error}") from None
+    return None if file in (None, "-") else Path(str(file))
+
+
+def read_text(text: str | None, file: str | None, is_prompt: bool = False) -> str:
+    "The text given as an argument, or in a file, or on standard input."
+    path = _source(text, file)
+    if text is not None:
+        check_text(text, "The text")
+        return text
+    blocks, n_read = [], 0
+    for block in text_blocks(path):
+        blocks.append(block)
+        if is_prompt and (n_read := n_read + len(block)) > LONGEST_TEXT:
+            check_text("".join(blocks), file or "The input")
+    return "".join(blocks).rstrip("\n")
 
 # %% ../nbs/library/commands.ipynb #b622bae6
 def _load(model: str, flags: dict[str, Any]) -> tuple["Pipeline", dict[str, Any]]:
@@ -110,7 +118,7 @@ def generate(
     **flags: Any,
 ) -> None:
     "Continue a text."
-    prompt = read_text(prompt, file)
+    prompt = read_text(prompt, file, is_prompt=True)
     lm, options = _load(model, flags)
     start = time.perf_counter()
     pieces = lm.stream(prompt, **options)
@@ -126,16 +134,29 @@ def translate(
     file: str | None = None,  # translate this file, a line of output for each line
     to: str | None = None,  # the language, if the model offers several
     model: str = "google-t5/t5-base",  # this one has English to French, German and Romanian
-    batch_size: int = 16,  # lines translated at once
+    batch_size: int = 16,  # sentences translated at once
+    paragraphs: bool = False,  # for wrapped prose and Markdown: join lines, keep the code
+    no_split: bool = False,  # send each line whole, and not sentence by sentence
     **flags: Any,
 ) -> None:
-    "Translate a sentence, or a file line by line."
-    contents = read_text(text, file, keep_ending=True)
+    "Translate a text or a file, sentence by sentence."
+    from decoder_nb.layout import by_line, by_markdown
+
+    path = _source(text, file)
+    contents = "".join(text_lines(path)) if text is None else read_text(text, None)
+    contents = contents.replace("\r\n", "\n").replace("\r", "\n")
     lines = contents.removesuffix("\n").split("\n") if contents else []
+    is_markdown = path is not None and path.suffix.lower() in (".md", ".markdown")
+    whole = "".join(f"{line}\n" for line in lines)
+    stretches = list(by_markdown(whole, is_markdown) if paragraphs else by_line(lines))
     lm, options = _load(model, flags)
-    _show_lines(
-        lm.translate(lines, to, batch_size=batch_size, progress=len(lines) > 1, **options)
-    )
+    from decoder_nb.documents import translate_stretches
+
+    how = not no_split, batch_size, len(lines) > 1, options
+    name, held = path.name if path else "The input", ""
+    for _, piece in translate_stretches(lm, stretches, to, *how, name):
+        finished, newline, held = (held + piece).rpartition("\n")
+        print(finished, end=newline, flush=True)  # an interrupted run leaves whole lines
 
 
 @delegates(_generation_flags)
@@ -143,13 +164,16 @@ def summarize(
     text: str | None = None,  # the text to summarise
     file: str | None = None,  # read the text from this file
     model: str = "facebook/bart-large-cnn",  # a name on the Hugging Face Hub, or a folder
+    in_parts: bool = False,  # take a text of any length, and summarise each part of it
     **flags: Any,
 ) -> None:
     "Summarise a text."
     if not (text := read_text(text, file)).strip():
         raise ValueError("There is no text to summarise.")
     lm, options = _load(model, flags)
-    _show([lm.summarize(text, **options)])
+    _show(
+        [lm.summarize(text, in_parts, progress=in_parts and sys.stderr.isatty(), **options)]
+    )
 
 # %% ../nbs/library/commands.ipynb #5d6aba87
 @delegates(_generation_flags)
@@ -233,7 +257,7 @@ def _training_flags(
     held_out: float | None = None,  # the share kept for validation; by default 0.1
     columns: str | None = None,  # the source's and the target's, as in en,fr
     seed: int | None = None,  # by default 0
-    save_every: int | None = None,  # steps between checkpoints; by default 250
+    save_every: int | None = None,  # steps between checkpoints: 250, or three minutes
     parallel: str | None = None,  # under torchrun: ddp (the default) or fsdp
     resume: bool = False,  # go on from the checkpoint in --out; give the same flags
     overwrite: bool = False,  # replace the run in --out
@@ -255,7 +279,7 @@ def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> None:
 
 @delegates(_training_flags)
 def train(
-    file: str,  # plain text; pairs (.tsv, .csv, .jsonl); or chat messages (.jsonl)
+    file: str,  # plain text; or pairs or conversations, in .tsv, .csv, .json or .jsonl
     vocab_size: int | None = None,  # train a BPE of this size; by default, use characters
     d_model: int | None = None,  # by default 128
     n_layers: int | None = None,  # by default 4, or 2 in each stack of a translator
@@ -272,7 +296,7 @@ def train(
 
 @delegates(_training_flags)
 def finetune(
-    file: str,  # plain text; pairs (.tsv, .csv, .jsonl); or chat messages (.jsonl)
+    file: str,  # plain text; or pairs or conversations, in .tsv, .csv, .json or .jsonl
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",  # the model to start from
     revision: str | None = None,  # a branch, tag or commit of the model
     lora_rank: int = 8,  # the size of the adapters; 0 trains every parameter
@@ -304,13 +328,14 @@ def chat(
     while True:
         try:
             print("> " * at_terminal, end="", file=sys.stderr, flush=True)
-            line = input().lstrip("\ufeff").strip()
+            if not (line := sys.stdin.readline(LONGEST_TEXT + 2)):
+                return
+            check_text(line.removesuffix("\n"), "The message")
+            line = line.lstrip("\ufeff").strip()
             if line == "/reset":
                 conversation = lm.conversation(opening, **options)
             elif line:
                 _show(conversation.stream(line))
-        except EOFError:
-            return
         except (KeyboardInterrupt, ValueError) as error:
             if not at_terminal:  # a script must not go on as if it had been answered
                 raise

@@ -14,9 +14,15 @@ from .decoding.generation import new_tokens, search
 from .decoding.rules import length_limit
 from .model.cache import KVCache
 from .model.encoder_decoder import Model, decoder_of
-from .pretrained.chat import Messages, chat_template, check_messages, encode_chat
+from decoder_nb.pretrained.chat import (
+    Messages,
+    chat_prompt,
+    chat_template,
+    check_messages,
+    template_options,
+)
 from .pretrained.tokenizer import Tokenizer
-from .prompts import text_options
+from .prompts import noting_unknown, text_options
 
 # %% ../nbs/library/conversation.ipynb #8ce84eb0
 class Conversation:
@@ -28,13 +34,12 @@ class Conversation:
         chat_template(tokenizer)
         if model.has_encoder:
             raise ValueError("An encoder-decoder cannot chat. Use generate.")
-        if messages:
-            check_messages(messages)
         self.model, self.tokenizer, self.options = decoder_of(model), tokenizer, options
-        self.messages = [dict(message) for message in messages]
+        self.messages = check_messages(messages) if messages else []
         self._cache: KVCache | None = None
         self._ids: list[int] = []  # the text whose beginning is in the cache
         self._turn: Generator[str, None, None] | None = None
+        self._variables = template_options(tokenizer, self.options)
         text_options(model, tokenizer, options)  # a bad one is refused now
 
     def send(self, text: str, **options: Any) -> str:
@@ -46,7 +51,13 @@ class Conversation:
         if self._turn is not None:
             self._turn.close()  # two turns cannot share the cache
         said = [] if text is None else [{"role": "user", "content": text}]
-        prompt = encode_chat(self.tokenizer, messages := self.messages + said)
+        messages = check_messages(self.messages + said)
+        variables = self._variables | template_options(self.tokenizer, options)
+        opening = chat_prompt(self.tokenizer, messages, **variables)
+        self.tokenizer.check_length(opening, self.model.config.max_len)
+        # The template writes every special token, so the tokenizer must add none.
+        prompt = self.tokenizer.encode(opening, add_special_tokens=False)
+        begun = messages.pop() if messages[-1]["role"] == "assistant" else {}
         stops, resolved = text_options(self.model, self.tokenizer, self.options | options)
         n_new = length_limit(resolved, len(prompt), self.model.config.max_len)
         # Beams would leave the cache holding other texts than the one that won.
@@ -55,16 +66,19 @@ class Conversation:
         tokens = new_tokens(search(self.model, [prompt], None, resolved, cache))
 
         def noted() -> Iterator[int]:
-            for token in tokens:
+            for token in noting_unknown(self.tokenizer, tokens):
                 self._ids += [token] * keep
                 yield token
 
         def turn() -> Generator[str, None, None]:
             reply = ""
-            for piece in stops.stream([], noted()):
+            for piece in stops.stream(prompt if begun else [], noted()):
                 reply += piece
                 yield piece
-            self.messages = [*messages, {"role": "assistant", "content": reply}]
+            start = begun.get("content", "")
+            start = start if opening.endswith(start) else start.rstrip()
+            whole = begun | {"role": "assistant", "content": start + reply}
+            self.messages = [*messages, whole]
 
         self._turn = turn()
         return self._turn

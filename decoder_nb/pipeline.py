@@ -7,6 +7,7 @@ __all__ = ['Pipeline', 'load']
 
 # %% ../nbs/library/pipeline.ipynb #0487c422
 import os
+from array import array
 from collections.abc import Iterator
 from typing import Any, overload
 
@@ -15,22 +16,30 @@ import torch
 
 from .conversation import Conversation
 from .decoding.generation import encode_sources, new_tokens, search, start_tokens
+from .decoding.options import Options
 from .decoding.scoring import perplexity, token_log_probs
+from .documents import summarize_texts, translate_texts
 from .model.encoder_decoder import Model, decoder_of, reader_of
 from .model.vision import VisionConfig
 from .pretrained.chat import Messages
 from .pretrained.files import Checkpoint
-from .pretrained.images import ImageProcessor, Picture
+from .pretrained.images import ImageProcessor, Picture, image_settings
 from decoder_nb.pretrained.loading import (
     choose_device,
     find_recipe,
     find_tokenizer,
     read_model,
 )
+from .pretrained.long_text import encode_in_pieces
 from .pretrained.saving import save_model
-from .pretrained.tasks import summary_task, translation_task
 from .pretrained.tokenizer import Tokenizer
-from .prompts import read_prompt, run_task, text_before, text_options, write_all
+from decoder_nb.prompts import (
+    noting_unknown,
+    read_prompt,
+    text_before,
+    text_options,
+    write_all,
+)
 from .speed.compiled import compile_step
 from .speed.linear import speed_up
 from .speed.quantize import quantize_layers
@@ -74,34 +83,35 @@ class Pipeline:
         stops, resolved = text_options(self.model, self.tokenizer, options)
         inputs = read_prompt(self, prompt)
         tokens = new_tokens(search(self.model, [inputs], None, resolved))
+        tokens = noting_unknown(self.tokenizer, tokens)
         return stops.stream(text_before(self.model, inputs), tokens)
 
     def translate(
         self,
         text: str | list[str],
         to: str | None = None,
+        split: bool = True,  # sentence by sentence; False sends each text whole
         *,
         batch_size: int = 16,
         progress: bool = False,
         **options: Any,
     ) -> Any:
         "A translation of `text`, or of each in a list, into the language `to`."
-        task = translation_task(self.model.checkpoint_settings, self.tokenizer, to)
-        texts = run_task(self, task, _listed(text), batch_size, progress, options)
-        return _like(text, texts)
+        how = batch_size, progress, options
+        return _like(text, translate_texts(self, _listed(text), to, split, *how))
 
     def summarize(
         self,
         text: str | list[str],
+        in_parts: bool = False,  # True takes a text of any length
         *,
         batch_size: int = 16,
         progress: bool = False,
         **options: Any,
     ) -> Any:
         "A summary of `text`, or of each in a list."
-        task = summary_task(self.model.checkpoint_settings)
-        texts = run_task(self, task, _listed(text), batch_size, progress, options)
-        return _like(text, texts)
+        how = batch_size, progress, options
+        return _like(text, summarize_texts(self, _listed(text), in_parts, *how))
 
     def chat(self, messages: Messages, **options: Any) -> str:
         "The assistant's reply to a list of messages, each with a role and a content."
@@ -122,12 +132,16 @@ class Pipeline:
         model, before, memory = self.model, read_prompt(self, prompt), None
         if model.has_encoder:
             before, memory = [], encode_sources(model, [before])
+            self.tokenizer.check_length(continuation, decoder_of(model).config.max_len)
             ids = self.tokenizer.encode_target(continuation)
         elif (whole := read_prompt(self, prompt + continuation))[: len(before)] == before:
             ids = whole[len(before) :]
         else:  # together they would merge a token across the join
-            ids = self.tokenizer.encode(continuation, add_special_tokens=False)
-        before = before or start_tokens(model, text_options(model, self.tokenizer, {})[1])
+            ids = self.tokenizer.encode_after(before, continuation)
+        # No other setting of generation bears on a score, so none can stand in its way.
+        names = ("decoder_start_token_id", "bos_token_id")
+        starts: Any = {name: model.generation_settings.get(name) for name in names}
+        before = before or start_tokens(model, Options(**starts))
         scores = token_log_probs(decoder_of(model), before + ids, memory, start=len(before))
         return ids, scores
 
@@ -139,7 +153,7 @@ class Pipeline:
             raise ValueError(
                 "An encoder-decoder needs a source. Use score(source, target)."
             )
-        ids = self.tokenizer.encode(text)
+        ids = array("i", encode_in_pieces(self.tokenizer, text))
         return perplexity(decoder_of(self.model), ids, window, stride)
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:
@@ -181,7 +195,7 @@ def load(
     recipe = find_recipe(checkpoint.json("config.json"))
     tokenizer, image_processor = find_tokenizer(checkpoint), None
     if isinstance(recipe.encoder_config, VisionConfig):
-        image_processor = ImageProcessor(checkpoint.json("preprocessor_config.json"))
+        image_processor = ImageProcessor(image_settings(checkpoint))
     model = read_model(checkpoint, device, dtype, quantize_layers if quantize else None)
     model.requires_grad_(not quantize)
     if fast:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_CHARACTERS_PER_TOKEN', 'TOKENS_PER_ROW', 'Parts', 'read_prompt', 'text_before', 'text_options',
-           'batches_by_length', 'write_all', 'run_task']
+           'batches_by_length', 'write_batch', 'write_all', 'warn_of_unknown', 'noting_unknown']
 
 # %% ../nbs/library/prompts.ipynb #d7822bb3
 import math
@@ -18,9 +18,8 @@ from .decoding.loop import Completion
 from .decoding.options import Options, resolve_options
 from .decoding.rules import length_limit
 from .decoding.stopping import StopStrings
-from .model.encoder_decoder import Model, reader_of
+from .model.encoder_decoder import Model, decoder_of, reader_of
 from .pretrained.images import ImageProcessor
-from .pretrained.tasks import Task
 from .pretrained.tokenizer import Tokenizer
 
 # %% ../nbs/library/prompts.ipynb #eaa52670
@@ -47,6 +46,7 @@ def read_prompt(lm: Parts, prompt: Any) -> Any:
             f"A text of {len(prompt)} characters does not fit the model's context "
             f"of {context} tokens."
         )
+    lm.tokenizer.check_length(prompt, reader_of(lm.model).config.max_len)
     ids = lm.tokenizer.encode(prompt)
     if len(ids) > context:
         raise ValueError(f"{len(ids)} tokens do not fit the model's context of {context}.")
@@ -64,7 +64,8 @@ def text_options(
     "The stop strings of a `call`, and all its options as the searches take them."
     settings, call = model.generation_settings | (task_settings or {}), only_one(call)
     given = call.pop("stop_strings", settings.pop("stop_strings", None))
-    stops, options = StopStrings(given, tokenizer), resolve_options(settings, call)
+    options = resolve_options(settings, call, decoder_of(model).config.vocab_size)
+    stops = StopStrings(given, tokenizer)
     draft, own_rule = options.assistant_model, options.stop_when
     if hasattr(draft, "tokenizer"):
         if draft.tokenizer.source_vocabulary() != tokenizer.source_vocabulary():
@@ -102,60 +103,59 @@ def _length(lm: Parts, prompts: Sequence[Any], i: int, options: Options) -> int:
     return len(inputs)
 
 
+def write_batch(
+    lm: Parts,
+    prompts: Sequence[Any],
+    places: Sequence[int],
+    resolved: tuple[StopStrings, Options],
+) -> Iterator[tuple[Any, str, Completion]]:
+    "For each prompt, the model's input, the text written and the completion it spells."
+    stops, options = resolved
+    inputs = [read_prompt(lm, prompt) for prompt in prompts]
+    written = finish(search(lm.model, inputs, None, options, places=places))
+    for ids, [done] in zip(inputs, written, strict=True):
+        yield ids, stops.text(text_before(lm.model, ids), done.tokens), done
+
+
 def write_all(
     lm: Parts,
     prompts: Sequence[Any],
     batch_size: int,
     progress: bool,
     resolved: tuple[StopStrings, Options],
-    only: Sequence[int] | None = None,  # the prompts to answer; the others get ""
 ) -> list[tuple[str, Completion]]:
     "For each prompt, the text written and the completion that it spells."
     from tqdm import tqdm
 
-    stops, options = resolved
-    wanted = range(len(prompts)) if only is None else only
-    lengths = [_length(lm, prompts, i, options) for i in wanted]
-
+    options = resolved[1]
+    lengths = [_length(lm, prompts, i, options) for i in range(len(prompts))]
     results = [("", Completion())] * len(prompts)
-    with tqdm(total=len(wanted), unit="input", disable=not progress) as bar:
-        for batch in batches_by_length(lengths, 1 if options.speculates else batch_size):
-            rows = [wanted[j] for j in batch]
+    with tqdm(total=len(prompts), unit="input", disable=not progress) as bar:
+        for rows in batches_by_length(lengths, 1 if options.speculates else batch_size):
             # Read again, so that only one batch of pictures is in memory at a time.
-            inputs = [read_prompt(lm, prompts[i]) for i in rows]
-            written = finish(search(lm.model, inputs, None, options, places=rows))
-            for i, ids, [done] in zip(rows, inputs, written, strict=True):
-                results[i] = stops.text(text_before(lm.model, ids), done.tokens), done
-            bar.update(len(batch))
+            batch = write_batch(lm, [prompts[i] for i in rows], rows, resolved)
+            for i, (_, text, done) in zip(rows, batch, strict=True):
+                warn_of_unknown(lm.tokenizer, done.tokens, f"Output {i + 1}")
+                results[i] = text, done
+            bar.update(len(rows))
     return results
 
-# %% ../nbs/library/prompts.ipynb #9850443c
-def run_task(
-    lm: Parts,
-    task: Task,
-    texts: Sequence[str],
-    batch_size: int,
-    progress: bool,
-    options: dict[str, Any],
-) -> list[str]:
-    "The result of `task` for each of `texts`."
-    if not lm.model.has_encoder or lm.image_processor:
-        raise ValueError("This needs an encoder-decoder for text, such as T5 or BART.")
-    if not all(isinstance(text, str) for text in texts):
-        raise TypeError("Give a string, or a list of strings.")
-    prefix, settings = task
-    resolved = text_options(lm.model, lm.tokenizer, options, settings)
-    prompts = [prefix + text.strip() for text in texts]
-    wanted = [i for i, text in enumerate(texts) if text.strip()]
-    results = write_all(lm, prompts, batch_size, progress, resolved, wanted)
-    unknown = lm.tokenizer.source_vocabulary().get("<unk>")
-    for i in wanted:
-        if unknown in lm.tokenizer.encode(prompts[i]):
-            warnings.warn(
-                f"Input {i + 1} has characters that the model does not know.", stacklevel=3
-            )
-        if (done := results[i][1]).finish_reason == "length":
-            warnings.warn(
-                f"Output {i + 1} was cut at {len(done.tokens)} tokens.", stacklevel=3
-            )
-    return [text for text, _ in results]
+# %% ../nbs/library/prompts.ipynb #029066a4
+def warn_of_unknown(tokenizer: Tokenizer, tokens: Sequence[int], name: str) -> None:
+    "Warn if `tokens` hold the unknown token, which their text will not show."
+    unknown = tokenizer.backend.token_to_id("<unk>")
+    if unknown in tokens and not tokenizer.decode([unknown]):
+        warnings.warn(
+            f"{name} lacks a character that the model cannot spell: it wrote its unknown "
+            "token, which was dropped.",
+            stacklevel=4,
+        )
+
+
+def noting_unknown(tokenizer: Tokenizer, tokens: Iterator[int]) -> Iterator[int]:
+    "Pass `tokens` on, with the same warning at their end."
+    seen = []
+    for token in tokens:
+        seen.append(token)
+        yield token
+    warn_of_unknown(tokenizer, seen, "The output")

@@ -19,10 +19,11 @@ PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
 LAST_SHAPED_LESSON = "18"  # the end of "The decoder" and "Decoding"
 LONGEST_BARE_CELL = 25
-FOR_ALL = {"guards", "parts"}  # which import nothing, and may be imported by anything
+FOR_ALL = {"guards", "parts", "reading"}  # import nothing; anything may import them
 MAY_IMPORT = {
     "guards": set(),
     "parts": set(),
+    "reading": set(),
     "model": set(),
     "decoding": {"model"},
     "pretrained": {"model"},
@@ -32,11 +33,14 @@ MAY_IMPORT = {
     "testing": {"model"},
     "prompts": {"model", "decoding", "pretrained"},
     "conversation": {"model", "decoding", "pretrained", "prompts"},
-    "pipeline": {"model", "decoding", "pretrained", "speed", "conversation", "prompts"},
+    "layout": set(),
+    "documents": {"model", "decoding", "pretrained", "prompts", "layout"},
+    "pipeline": {"model", "decoding", "pretrained", "speed"}
+    | {"conversation", "prompts", "documents"},
     "benchmarks": {"model", "decoding", "speed", "pipeline"},
     "explore": {"model", "decoding", "plots"},
     "workbook": {"decoding", "pretrained"},
-    "commands": {"pipeline", "training", "benchmarks", "workbook"},
+    "commands": {"pipeline", "documents", "layout", "training", "benchmarks", "workbook"},
     "cli": {"commands"},
 }
 

@@ -41,7 +41,10 @@ def beam_search(step: Stepper, rules: Rules) -> list[list[Completion]]:
         rows = [p * n_beams + b for p in prompts for b in range(n_beams)]
         log_probs = logits.log_softmax(dim=-1)
         so_far = log_probs.new_tensor([[beam.score] for p in prompts for beam in beams[p]])
-        totals = (rules.adjust(step.ids, log_probs, rows) + so_far).view(len(prompts), -1)
+        allowed = rules.adjust(step.ids, log_probs, rows)
+        if options.renormalize_logits:  # a row with nothing left stays impossible
+            allowed = allowed.log_softmax(dim=-1).masked_fill(allowed.isinf(), -torch.inf)
+        totals = (allowed + so_far).view(len(prompts), -1)
         # Take enough that B remain even if every beam's best candidates are end tokens.
         n_best = min(n_beams * max(2, 1 + len(rules.end_tokens)), totals.shape[1])
         best, columns = totals.topk(n_best)

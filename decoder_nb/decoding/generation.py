@@ -120,11 +120,16 @@ def _speculate(
     return speculate(step, rules, guesser, options.num_assistant_tokens)
 
 # %% ../../nbs/library/decoding/generation.ipynb #cc9fa645
+def _resolve(model: Model, call: dict[str, Any]) -> Options:
+    vocab_size = decoder_of(model).config.vocab_size
+    return resolve_options(model.generation_settings, call, vocab_size)
+
+
 def generate_detailed(
     model: Model, prompts: Prompts, memory: Memory | Tensor | None = None, **options: Any
 ) -> list[list[Completion]]:
     "For each prompt, its `num_return_sequences` completions, with their scores."
-    resolved = resolve_options(model.generation_settings, options)
+    resolved = _resolve(model, options)
     return finish(search(model, prompts, memory, resolved))
 
 
@@ -143,7 +148,7 @@ def stream_tokens(
     **options: Any,
 ) -> Iterator[int]:
     "The new tokens for one prompt, each as soon as it is certain."
-    resolved = resolve_options(model.generation_settings, only_one(options))
+    resolved = _resolve(model, only_one(options))
     prompts: Any = [prompt]
     return new_tokens(search(model, prompts, memory, resolved))
 

@@ -8,6 +8,7 @@ __all__ = ['Options', 'resolve_options']
 # %% ../../nbs/library/decoding/options.ipynb #a0a1b426
 import difflib
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -38,6 +39,7 @@ class Options:
     num_beams: int = 1
     length_penalty: float = 1.0
     early_stopping: bool | str = False  # or "never"
+    renormalize_logits: bool = False  # make a beam's scores sum to 1 again after the rules
     num_return_sequences: int = 1  # for `generate_detailed`, with beams or sampling
 
     # Steering.
@@ -108,7 +110,7 @@ def _check_values(options: Options) -> None:
             what = "a whole number" if kind is Integral else "a number"
             span = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
             raise ValueError(f"{name} must be {what} {span}, not {value!r}.")
-    for name in ("do_sample", "use_cache", "shrink_to_fit"):
+    for name in ("do_sample", "use_cache", "shrink_to_fit", "renormalize_logits"):
         if not isinstance(getattr(options, name), bool):
             raise ValueError(f"{name} must be True or False.")
     if options.early_stopping not in (True, False, "never"):
@@ -148,11 +150,29 @@ def _check_names(settings: dict[str, Any], call: dict[str, Any]) -> None:
         )
 
 # %% ../../nbs/library/decoding/options.ipynb #a8866c70
-def resolve_options(settings: dict[str, Any], call: dict[str, Any]) -> Options:
+def _reachable_ends(settings: dict[str, Any], vocab_size: int) -> dict[str, Any]:
+    "`settings`, less any end token that is only a default left from a larger vocabulary."
+    given = settings.get("eos_token_id")
+    ends = given if isinstance(given, list) else [given]
+    if beyond := [end for end in ends if isinstance(end, int) and end >= vocab_size]:
+        warnings.warn(
+            f"The checkpoint's eos_token_id {beyond[0]} is outside its vocabulary of "
+            f"{vocab_size} tokens, so it can never end a text. Pass eos_token_id.",
+            stacklevel=4,
+        )
+        return settings | {"eos_token_id": [end for end in ends if end not in beyond]}
+    return settings
+
+
+def resolve_options(
+    settings: dict[str, Any], call: dict[str, Any], vocab_size: int | None = None
+) -> Options:
     "Merge a checkpoint's generation `settings` with the options of one `call`."
     if "stop_when" in call:  # it takes the place of a checkpoint's stop strings
         settings = {key: value for key, value in settings.items() if key != "stop_strings"}
     _check_names(settings, call)
+    if vocab_size is not None and "eos_token_id" not in call:
+        settings = _reachable_ends(settings, vocab_size)
     given = {name for name, value in call.items() if value is not None}
     usual: dict = {"shrink_to_fit": not given & {"max_new_tokens", "max_length"}}
     implied: dict[str, Any] = {}

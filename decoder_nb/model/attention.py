@@ -76,6 +76,9 @@ def fused_attend(
     "`attend`, by PyTorch's fused kernel."
     if score_bias is not None:  # the kernel has one argument for both
         mask = score_bias if mask is None else score_bias.masked_fill(~mask, -torch.inf)
+    if mask is not None and not q.is_cpu and (group := q.shape[1] // k.shape[1]) > 1:
+        # On a GPU, the kernel that takes a mask does not take shared heads.
+        k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
     options: dict[str, Any] = {"scale": scale, "enable_gqa": q.shape[1] != k.shape[1]}
     return F.scaled_dot_product_attention(q, k, v, mask, dropout, **options)
 

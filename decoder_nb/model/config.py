@@ -75,6 +75,8 @@ class Config:
         for name, choices in {"positions": kinds, "norm": tuple(NORMS)}.items():
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name}={getattr(self, name)!r} is not one of {choices}.")
+        if not 0 <= self.dropout <= 1:
+            raise ValueError(f"dropout is a share, from 0 to 1, not {self.dropout}.")
         if not self.window_pattern:
             raise ValueError("window_pattern cannot be empty.")
 

@@ -23,6 +23,7 @@ from .marian_tokenizer import MarianTokenizer
 from .own_format import OWN_TYPE, own_recipe
 from .qwen2 import qwen2
 from .recipe import AfterWeight, Recipe, empty_model, fill, require
+from .sizes import check_against_weights, check_settings
 from .t5 import t5
 from .tokenizer import Tokenizer, read_tokenizer
 
@@ -42,16 +43,19 @@ FAMILIES: dict[str, Callable[[dict[str, Any]], Recipe]] = {
 def find_recipe(settings: dict[str, Any]) -> Recipe:
     "The recipe for the contents of a `config.json`."
     family = settings.get("model_type")
-    if family == OWN_TYPE:
+    if family == OWN_TYPE:  # only a real model was ever saved so, whatever its size
         return own_recipe(settings)
     if not isinstance(family, str) or family not in FAMILIES:
         supported = ", ".join(FAMILIES)
         raise ValueError(f"model_type={family!r} is not supported. Supported: {supported}.")
     require(settings, quantization_config=None, pruned_heads={}, auto_map=None)
+    check_settings(settings)
     try:
         return FAMILIES[family](settings)
     except KeyError as error:
         raise ValueError(f"config.json lacks the setting {error}.") from None
+    except (TypeError, AttributeError) as error:
+        raise ValueError(f"config.json has a setting of the wrong type: {error}") from None
 
 # %% ../../nbs/library/pretrained/loading.ipynb #3d6fa9cf
 def _off_at(value: Any, names: str) -> dict[str, Any]:
@@ -112,11 +116,15 @@ def read_model(
 ) -> Model:
     "The model that a checkpoint's files describe."
     settings = checkpoint.json("config.json")
-    recipe = find_recipe(settings)
-    model = empty_model(recipe)
+    recipe, readers = find_recipe(settings), tensor_readers(checkpoint)
+    check_against_weights(recipe, readers)
+    try:
+        model = empty_model(recipe)
+    except TypeError as error:
+        raise ValueError(f"config.json has a setting of the wrong type: {error}") from None
     model.checkpoint_settings = settings
     model.generation_settings = generation_settings(checkpoint)
-    fill(model, recipe, tensor_readers(checkpoint), device, dtype, after_weight)
+    fill(model, recipe, readers, device, dtype, after_weight)
     return model.eval()
 
 

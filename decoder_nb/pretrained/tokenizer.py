@@ -11,9 +11,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import tokenizers
-from tokenizers import decoders, models, pre_tokenizers, processors
+from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from .files import Checkpoint
+from ..reading import PIECE
 
 # %% ../../nbs/library/pretrained/tokenizer.ipynb #33cfc9fa
 class Tokenizer:
@@ -40,17 +41,45 @@ class Tokenizer:
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         "The ids of `text`."
+        self.check_characters(text)
+        return self.backend.encode(text, add_special_tokens=add_special_tokens).ids
+
+    def encode_after(self, prompt: Sequence[int], text: str) -> list[int]:
+        "The ids that add `text` to `prompt`, with no space of the tokenizer's own."
+        alone = self.encode(text, add_special_tokens=False)
+        if self.continuation(prompt[-8:], alone, False) == text or self.alphabet:
+            return alone
+        # Such a tokenizer puts its space at the start of a text, so give it another start.
+        for start in ("\n", "\ue000"):
+            lead, both = (self.encode(start + end, False) for end in ("", text))
+            ids = both[len(lead) :]
+            if self.continuation(prompt[-8:], ids, False) == text:
+                return ids
+        return alone
+
+    def check_length(self, text: str, context: int | None) -> None:
+        "Refuse a long text that cannot fit, before it takes a hundred times its size."
+        n_tokens = 0
+        for start in range(0, len(text) - PIECE, PIECE) if context else ():
+            n_tokens += len(self.encode(text[start : start + PIECE], False))
+            if n_tokens > 1.1 * (context or 0) + 64:  # the cuts may have made a few more
+                raise ValueError(
+                    f"A text of {len(text)} characters does not fit the model's context "
+                    f"of {context} tokens."
+                )
+
+    def check_characters(self, text: str) -> None:
+        "Refuse a text with a character that would be lost."
         text.encode()  # names the place of a broken character, which the backend would not
         if self.alphabet is not None and not self.alphabet.issuperset(text):
             special = self.backend.get_added_tokens_decoder().values()
             plain = re.sub(
                 "|".join(re.escape(token.content) for token in special), "", text
             )
-            if unknown := [c for c in plain if c not in self.alphabet]:
+            if unknown := next((c for c in plain if c not in self.alphabet), None):
                 raise ValueError(
-                    f"The character {unknown[0]!r} is not in this model's vocabulary."
+                    f"The character {unknown!r} is not in this model's vocabulary."
                 )
-        return self.backend.encode(text, add_special_tokens=add_special_tokens).ids
 
     def decode(self, ids: Iterable[Any], skip_special_tokens: bool = True) -> str:
         "The text of `ids`."
@@ -79,12 +108,17 @@ class Tokenizer:
 
     def stream(self, prompt: Sequence[int], ids: Any, skip: bool = True) -> Iterator[str]:
         "`continuation`, in pieces, each as soon as its characters are complete."
-        stream = decoders.DecodeStream(skip_special_tokens=skip)
-        text = (stream.step(self.backend, list(prompt)) or "") if prompt else ""
-        seen, n_sent = list(prompt), len(self.decode(prompt, skip))
+        stream, text = decoders.DecodeStream(skip_special_tokens=skip), ""
+        seen, n_sent, n_fed = list(prompt), len(self.decode(prompt, skip)), 0
+        special = self.special_tokens() if skip else {}
         for token in ids:
             seen.append(token)
-            text += stream.step(self.backend, token) or ""
+            # A run of bytes is decoded as a whole, and one bad byte spoils all of it.
+            spelling = self.backend.id_to_token(token)
+            if spelling is None or token in special or _BYTE.fullmatch(spelling):
+                continue
+            text += stream.step(self.backend, seen[n_fed:]) or ""
+            n_fed = len(seen)
             settled = self._tidy(_UNSETTLED.sub("", text)) if self.tidies else text
             if len(settled) > n_sent:
                 yield settled[n_sent:]
@@ -112,6 +146,7 @@ def _closed_alphabet(backend: tokenizers.Tokenizer) -> set[str] | None:
     return {token for token in backend.get_vocab() if len(token) == 1}
 
 
+_BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 _LOOSE = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 # An ending that could still become one of those.
 _UNSETTLED = re.compile(r"( [^ ]{0,2})+\Z")
@@ -141,7 +176,8 @@ def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     else:
         raise FileNotFoundError(
             f"{checkpoint.name} has no tokenizer.json, nor vocab.json with merges.txt. "
-            "load_model opens a model that has no tokenizer."
+            + (_ONLY_SENTENCEPIECE if checkpoint.files & _SENTENCEPIECE else "")
+            + "load_model opens a model that has no tokenizer."
         )
     text = checkpoint.path(path).read_text(encoding="utf-8-sig")
     try:
@@ -149,6 +185,13 @@ def read_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     except Exception as error:  # the library raises nothing narrower
         raise ValueError(f"Cannot read {path} of {checkpoint.name}: {error}") from None
     return Tokenizer(backend, settings)
+
+
+_SENTENCEPIECE = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model"}
+_ONLY_SENTENCEPIECE = (
+    "Its SentencePiece file is not read: have transformers write a tokenizer.json beside "
+    "the model, with AutoTokenizer.from_pretrained(name).save_pretrained(folder). "
+)
 
 # %% ../../nbs/library/pretrained/tokenizer.ipynb #7106049c
 def _from_json(
@@ -159,7 +202,57 @@ def _from_json(
         # Some of T5's files make a token of a final space, which its training never did.
         steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
         backend.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    _add_listed(backend, checkpoint, settings)
     return backend
+
+
+def _add_listed(
+    backend: tokenizers.Tokenizer, checkpoint: Checkpoint, settings: dict[str, Any]
+) -> None:
+    "Give `backend` the tokens that the other files add, if it lacks them."
+    listed = {
+        int(i): token for i, token in settings.get("added_tokens_decoder", {}).items()
+    }
+    special = [value for key, value in settings.items() if key.endswith("_token")]
+    for key in ("additional_special_tokens", "extra_special_tokens"):
+        special += [
+            t["content"] if isinstance(t, dict) else t for t in settings.get(key) or ()
+        ]
+    for token, i in checkpoint.json("added_tokens.json", optional=True).items():
+        listed.setdefault(i, {"content": token, "special": token in special})
+    known = {token.content for token in backend.get_added_tokens_decoder().values()}
+    new = [token for _, token in sorted(listed.items()) if token["content"] not in known]
+    backend.add_tokens([tokenizers.AddedToken(**token) for token in new])
+    known |= {token["content"] for token in new}
+    named = [token for token in special if isinstance(token, str) and token not in known]
+    backend.add_special_tokens([t for t in named if backend.token_to_id(t) is not None])
+
+# %% ../../nbs/library/pretrained/tokenizer.ipynb #70e5d1e6
+_KINDS = {"GPT2": "gpt2", "Roberta": "bart", "Bart": "bart", "Qwen2": "qwen2"}
+# Qwen cuts numbers into single digits, and keeps line breaks with punctuation.
+_QWEN_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
+
+def _kind(checkpoint: Checkpoint, settings: dict[str, Any], vocabulary: Any) -> str:
+    config = checkpoint.json("config.json", optional=True)
+    if name := settings.get("tokenizer_class") or config.get("tokenizer_class"):
+        if kind := _KINDS.get(re.sub("Tokenizer(Fast)?$", "", name)):
+            return kind
+        known = ", ".join(f"{start}Tokenizer" for start in _KINDS)
+        raise ValueError(
+            f"tokenizer_class={name!r} needs a tokenizer.json. Known: {known}."
+        )
+    if (family := config.get("model_type")) in _KINDS.values():
+        return str(family)
+    if "<|endoftext|>" in vocabulary or (vocabulary.get("<s>"), vocabulary.get("</s>")) == (
+        0,
+        2,
+    ):
+        return "gpt2" if "<|endoftext|>" in vocabulary else "bart"  # as those two have it
+    raise ValueError("no tokenizer_class says which kind it is. Add one to its settings.")
 
 
 def _from_merges(
@@ -168,31 +261,31 @@ def _from_merges(
     lines = [line.split() for line in text.split("\n") if not line.startswith("#version")]
     merges = [(left, right) for left, right in filter(None, lines)]
     vocabulary = checkpoint.json("vocab.json")
+    kind = _kind(checkpoint, settings, vocabulary)
     backend = tokenizers.Tokenizer(models.BPE(vocabulary, merges))
-    prefix_space = settings.get("add_prefix_space", False)
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=prefix_space)
     backend.decoder = decoders.ByteLevel()
+    prefix_space = bool(settings.get("add_prefix_space"))
+    to_bytes = pre_tokenizers.ByteLevel(prefix_space, use_regex=kind != "qwen2")
+    backend.pre_tokenizer = to_bytes
+    if kind == "qwen2":
+        words = pre_tokenizers.Split(tokenizers.Regex(_QWEN_WORDS), "isolated")
+        backend.pre_tokenizer = pre_tokenizers.Sequence([words, to_bytes])
+        backend.normalizer = normalizers.NFC()
 
-    usual = ["<|endoftext|>", "<s>", "</s>", "<pad>", "<unk>", "<mask>"]
-    backend.add_special_tokens([token for token in usual if token in vocabulary])
-    listed = {
-        int(i): token for i, token in settings.get("added_tokens_decoder", {}).items()
-    }
-    for token, i in checkpoint.json("added_tokens.json", optional=True).items():
-        listed.setdefault(i, {"content": token, "special": token in settings.values()})
-    backend.add_tokens(
-        [tokenizers.AddedToken(**token) for _, token in sorted(listed.items())]
-    )
-
-    if (vocabulary.get("<s>"), vocabulary.get("</s>")) == (0, 2):  # BART's: <s> text </s>
-        special = [(token, vocabulary[token]) for token in ("<s>", "</s>")]
-        backend.post_processor = processors.TemplateProcessing(
-            "<s> $A </s>", special_tokens=special
+    _add_listed(backend, checkpoint, settings)
+    added = {token.content for token in backend.get_added_tokens_decoder().values()}
+    usual = ["<s>", "</s>", "<pad>", "<unk>", "<mask>"] if kind == "bart" else [_END]
+    backend.add_special_tokens([t for t in usual if t in vocabulary and t not in added])
+    if kind == "bart":
+        around = [settings.get("cls_token", "<s>"), "$A", settings.get("sep_token", "</s>")]
+    else:
+        around = [settings.get("bos_token") or _END] * bool(settings.get("add_bos_token"))
+        around += ["$A"] + [settings.get("eos_token") or _END] * bool(
+            settings.get("add_eos_token")
         )
-    elif settings.get("add_bos_token"):
-        start = settings.get("bos_token", "<|endoftext|>")
-        special = [(start, backend.token_to_id(start))]
-        backend.post_processor = processors.TemplateProcessing(
-            [start, "$A"], special_tokens=special
-        )
+    special = [(token, backend.token_to_id(token)) for token in set(around) - {"$A"}]
+    backend.post_processor = processors.TemplateProcessing(around, special_tokens=special)
     return backend
+
+
+_END = "<|endoftext|>"

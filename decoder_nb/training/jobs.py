@@ -7,7 +7,8 @@ __all__ = ['CHAT_TEMPLATE', 'SMALL', 'small_model', 'train_on_file', 'finetune_o
 
 # %% ../../nbs/library/training/jobs.ipynb #06debce7
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,16 +25,18 @@ from ..pretrained.loading import choose_device, find_tokenizer, read_model
 from ..pretrained.tokenizer import Tokenizer
 from .encoding import END, text_pieces, train_tokenizer
 from decoder_nb.training.file_data import (
+    describe_rows,
     hold_out,
     rows_or_text,
     shuffled_examples,
     text_tokens,
 )
-from .files import Row
-from .loop import train
+from .loop import make_schedule, train
 from .lora import add_lora
 from .parallel import join_team
-from .runs import STATE_FILE, History, check_folder
+from .rows import Row
+from .run_folder import RunFolder, hold_folder
+from .runs import History
 
 # %% ../../nbs/library/training/jobs.ipynb #b4c189c9
 CHAT_TEMPLATE = (
@@ -42,15 +45,31 @@ CHAT_TEMPLATE = (
 )
 
 
-def _tokenizer_for(rows: list[Row], vocab_size: int | None) -> Tokenizer:
+def _texts(file: Path, rows: Sequence[Row], context: int) -> Iterator[str]:
+    for row in rows:
+        if row.tools or any(message.get("tool_calls") for message in row.messages or ()):
+            raise ValueError(
+                f"{file.name}, line {row.line}: a new model's template cannot write tools. "
+                "Fine-tune a chat model that can."
+            )
+        for text in row.pair or [message["content"] for message in row.messages or ()]:
+            if len(text) > 256 * context > 0:  # no vocabulary could make it fit
+                raise ValueError(
+                    f"{file.name}, line {row.line}: a text of {len(text):,} characters "
+                    f"does not fit a context of {context} tokens. Split it."
+                )
+            yield text
+    yield from [] if rows[0].pair else [f"{role}:\n" for role in ROLES]
+
+
+def _tokenizer_for(
+    file: Path, rows: Sequence[Row], vocab_size: int | None, context: int
+) -> Tokenizer:
+    tokenizer = train_tokenizer(_texts(file, rows, context), vocab_size)
     if rows[0].pair:
-        texts = [text for row in rows for text in row.pair or ()]
-        tokenizer = train_tokenizer(texts, vocab_size)
         closing = processors.TemplateProcessing(f"$A {END}", special_tokens=[(END, 0)])
         tokenizer.backend.post_processor = closing
     else:
-        texts = [message["content"] for row in rows for message in row.messages or ()]
-        tokenizer = train_tokenizer(texts + [f"{role}:\n" for role in ROLES], vocab_size)
         tokenizer.settings["chat_template"] = CHAT_TEMPLATE
     return tokenizer
 
@@ -92,52 +111,58 @@ def train_on_file(
     **options: Any,  # those of `train`
 ) -> History:
     "Train a new model on a text, on pairs or on conversations, and save it in `out`."
-    file, out = Path(file).expanduser(), Path(out).expanduser()
-    check_folder(out, options.get("resume", False), options.get("overwrite", False))
-    rows = rows_or_text(file, columns)
-    is_pairs, start = bool(rows and rows[0].pair), None
-    if rows is None:
-        tokenizer = train_tokenizer(text_pieces(file), vocab_size)
-        context = 64 if context is None else context
-        lengths: dict[str, Any] = {"max_len": max(context, 8192), "window": context}
-        # A text has no start token of its own, but a line break is the next best thing.
-        start = tokenizer.backend.token_to_id("Ċ" if vocab_size else "\n")
-    else:
-        tokenizer = _tokenizer_for(rows, vocab_size)
-        context = 1024 if context is None else context
-        lengths = {"max_len": context}
-
-    n_layers = (2 if is_pairs else 4) if n_layers is None else n_layers
-    shape: Any = SMALL | lengths | {"d_ff": 11 * d_model // 4, "dropout": dropout}
-    config = Config(tokenizer.vocab_size, d_model, n_layers, n_heads, **shape)
-    model = small_model(config, is_pairs, options.get("seed", 0))
-    model.generation_settings = {"bos_token_id": start or 0, "eos_token_id": 0}
     options = {"steps": 2000, "batch_size": 12, "learning_rate": 3e-3} | options
-    return _fit(model, tokenizer, file, rows, out, context, held_out, device, **options)
+    file, seed = Path(file).expanduser(), make_schedule(options).seed
+    with hold_folder(
+        out, options.get("resume", False), options.get("overwrite", False)
+    ) as run:
+        rows = rows_or_text(file, columns, run.reading)
+        is_pairs, start = bool(rows and rows[0].pair), None
+        if rows is None:
+            tokenizer = train_tokenizer(text_pieces(file), vocab_size)
+            context = 64 if context is None else context
+            lengths: dict[str, Any] = {"max_len": max(context, 8192), "window": context}
+            # A text has no start token of its own; a line break is the next best thing.
+            start = tokenizer.backend.token_to_id("Ċ" if vocab_size else "\n")
+        else:
+            context = 1024 if context is None else context
+            tokenizer = _tokenizer_for(file, rows, vocab_size, context)
+            lengths = {"max_len": context}
+        n_layers = (2 if is_pairs else 4) if n_layers is None else n_layers
+        shape: Any = SMALL | lengths | {"d_ff": 11 * d_model // 4, "dropout": dropout}
+        config = Config(tokenizer.vocab_size, d_model, n_layers, n_heads, **shape)
+        model = small_model(config, is_pairs, seed)
+        model.generation_settings = {"bos_token_id": start or 0, "eos_token_id": 0}
+        return _fit(model, tokenizer, file, rows, run, context, held_out, device, **options)
 
 # %% ../../nbs/library/training/jobs.ipynb #f01da843
 def _fit(
     model: Model,
     tokenizer: Tokenizer,
     file: Path,
-    rows: list[Row] | None,
-    out: Path,
+    rows: Sequence[Row] | None,
+    run: RunFolder,
     context: int | None,
     held_out: float,
     device: torch.device | str | None,
     **options: Any,
 ) -> History:
     place = join_team(choose_device(device))
-    if rows is not None:
-        data = shuffled_examples(file, rows, model, tokenizer, context)
-    elif model.has_encoder:
-        raise ValueError("An encoder-decoder learns from pairs, not from plain text.")
-    else:
-        resuming = options.get("resume", False) and (out / STATE_FILE).exists()
-        data = text_tokens(file, tokenizer, out, resuming)
-    data, validation = hold_out(file, data, held_out, context)
-    known: Any = {"device": place, "tokenizer": tokenizer, "context": context}
-    return train(model, data, out, validation=validation, **known, **options)
+    with ExitStack() as open_files:
+        if rows is not None:
+            data: Any = shuffled_examples(file, rows, model, tokenizer, run, context)
+            run.summary = describe_rows(file, rows, model, tokenizer, run)
+        elif model.has_encoder:
+            raise ValueError("An encoder-decoder learns from pairs, not from plain text.")
+        else:
+            data = open_files.enter_context(text_tokens(file, tokenizer, run))
+            run.summary = (
+                f"Read {len(data):,} tokens of {file.name}, as one text. It begins "
+                f"{tokenizer.decode(data[:64], False)!r}"
+            )
+        data, validation = hold_out(file, data, held_out, context)
+        known: Any = {"device": place, "tokenizer": tokenizer, "context": context}
+        return train(model, data, run, validation=validation, **known, **options)
 
 # %% ../../nbs/library/training/jobs.ipynb #d957de96
 def finetune_on_file(
@@ -154,17 +179,20 @@ def finetune_on_file(
     **options: Any,  # those of `train`
 ) -> History:
     "Train a published model further on a file, and save the result in `out`."
-    file, out = Path(file).expanduser(), Path(out).expanduser()
-    check_folder(out, options.get("resume", False), options.get("overwrite", False))
-    rows, checkpoint = rows_or_text(file, columns), Checkpoint(name_or_folder, revision)
-    model = read_model(checkpoint)
-    if reader_of(model).vision:
-        raise ValueError(
-            "This model reads pictures. Give `train` its (pixels, target) pairs."
-        )
-    if lora_rank:
-        add_lora(model, lora_rank, seed=options.get("seed", 0))
     usual = {"steps": 200, "batch_size": 4, "learning_rate": 5e-4 if lora_rank else 5e-5}
     options = usual | {"weight_decay": 0.0, "validate_every": 50} | options
-    tokenizer = find_tokenizer(checkpoint)
-    return _fit(model, tokenizer, file, rows, out, context, held_out, device, **options)
+    file, seed = Path(file).expanduser(), make_schedule(options).seed
+    with hold_folder(
+        out, options.get("resume", False), options.get("overwrite", False)
+    ) as run:
+        rows = rows_or_text(file, columns, run.reading)
+        checkpoint = Checkpoint(name_or_folder, revision)
+        model = read_model(checkpoint)
+        if reader_of(model).vision:
+            raise ValueError(
+                "This model reads pictures. Give `train` its (pixels, target) pairs."
+            )
+        if lora_rank:
+            add_lora(model, lora_rank, seed=seed)
+        tokenizer = find_tokenizer(checkpoint)
+        return _fit(model, tokenizer, file, rows, run, context, held_out, device, **options)
