@@ -68,30 +68,38 @@ def _holds_state(folder: Path) -> bool:
     return False
 
 
-def _in_our_layout(path: Path, mark: str = "") -> bool:
+_SETTINGS = [
+    f"{kind}config.json" for kind in ("", "generation_", "tokenizer_", "preprocessor_")
+]
+
+
+def _in_our_layout(path: Path) -> bool:
     with suppress(OSError, ValueError):
         text = path.read_text(encoding="utf-8")
-        return mark in text and text == json.dumps(parse_json(text), indent=2)
+        is_whole = path.name != "config.json" or '"dtype"' in text
+        return is_whole and text == json.dumps(parse_json(text), indent=2)
     return False
 
 
 def _unrecorded(folder: Path) -> list[str]:
     names = []
-    if _holds_state(folder):
+    if is_run := _holds_state(folder):
         names += [STATE_FILE, "metrics.jsonl", "loss.png"]
         tokens = re.compile(r"tokens-[0-9a-f]{16}\.bin")
         names += filter(tokens.fullmatch, os.listdir(folder))
-    is_model = _in_our_layout(folder / "config.json", '"dtype"')
-    if (names or is_model) and _in_our_layout(folder / "generation_config.json"):
-        names += ["generation_config.json", "model.safetensors"] + [
-            "config.json"
-        ] * is_model
-        if _in_our_layout(folder / "preprocessor_config.json"):
-            names += ["preprocessor_config.json"]
-        if _in_our_layout(folder / "tokenizer_config.json"):
+    styled = [name for name in _SETTINGS if _in_our_layout(folder / name)]
+    if is_run or styled[:2] == _SETTINGS[:2]:
+        names += styled
+        with suppress(OSError, ValueError):
+            if '"model_type"' in (folder / "config.json").read_text(encoding="utf-8"):
+                names += ["config.json", "model.safetensors"]
+            elif not is_run:
+                return []
+        if is_run and not (folder / "config.json").exists():  # killed in its first save
+            names += ["model.safetensors", "tokenizer.json"]
+        if "tokenizer_config.json" in styled:
             marian = ["source.spm", "target.spm", "vocab.json", "target_vocab.json"]
             names += marian if (folder / "source.spm").exists() else ["tokenizer.json"]
-            names += ["tokenizer_config.json"]
     return [name for name in names if (folder / name).is_file()]
 
 # %% ../../nbs/library/pretrained/folders.ipynb #4a96441d

@@ -71,6 +71,8 @@ def _earlier_spans(
         if found and pieces:
             at += next(lengths)
             before = prompt[max(at - len(words), end) : at]
+            if before != words:  # an earlier reply may have lost its reasoning
+                words = words.rpartition("</think>")[2].lstrip()
             start = at - len(commonprefix([words[::-1], before[::-1]]))
             end = at + len(commonprefix([closing, prompt[at : at + len(closing)]]))
         elif (start := prompt.find(reply, end)) >= 0:
