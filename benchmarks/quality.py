@@ -1,6 +1,8 @@
 """Measurements on public data, which the caller supplies; see the benchmarks page.
 
 python benchmarks/quality.py translation tatoeba-en-fr.tsv
+python benchmarks/quality.py paragraphs tatoeba-en-fr.tsv
+python benchmarks/quality.py growth tatoeba-en-fr.tsv
 python benchmarks/quality.py perplexity wikitext2-valid.txt
 python benchmarks/quality.py memory wikitext2-valid.txt
 python benchmarks/quality.py training tinyshakespeare.txt
@@ -9,9 +11,11 @@ python benchmarks/quality.py preparation tinyshakespeare.txt
 
 import math
 import multiprocessing
+import random
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from itertools import cycle, product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,9 @@ import torch
 from common import GPT2, SMOL, T5, status_megabytes, store, timed
 
 from decoder_nb import (
+    GPT,
+    Config,
+    Pipeline,
     generate,
     load,
     load_model,
@@ -179,10 +186,55 @@ def preparation(path: Path) -> list[dict[str, float]]:
     return result
 
 
-if __name__ == "__main__":
-    measurements = {
-        f.__name__: f for f in (translation, perplexity, memory, training, preparation)
+def paragraphs(path: Path) -> dict[str, Any]:
+    import sacrebleu
+
+    rng, lm = random.Random(0), load(T5, "cpu")
+    pairs = [row.pair for row in read_rows(path)]
+    groups = [rng.sample(pairs, rng.randint(5, 10)) for _ in range(20)]
+    english, french = ([[pair[i] for pair in g] for g in groups] for i in (0, 1))
+    joined = [" ".join(group) for group in english]
+    written = {
+        "one by one": [" ".join(lm.translate(g, "French", split=False)) for g in english],
+        "as paragraphs": lm.translate(joined, "French"),
+        "as paragraphs, split=False": lm.translate(joined, "French", split=False),
     }
+    references = [[" ".join(group) for group in french]]
+    scores = {k: sacrebleu.corpus_bleu(v, references).score for k, v in written.items()}
+    return {"sentences": sum(map(len, groups)), "BLEU": scores}
+
+
+def _grow(job: str, path: Path) -> dict[str, float]:
+    """A model too small to matter, so that what is measured is the handling of the text."""
+    if job == "perplexity":
+        text = path.read_text(encoding="utf-8")
+        tokenizer = train_tokenizer(text[:100_000], 500)
+        lm = Pipeline(GPT(Config(500, 8, 1, 1, max_len=128)), tokenizer)
+        seconds = timed(lambda: lm.perplexity(text, stride=127))
+    else:
+        small = {"d_model": 8, "n_layers": 1, "n_heads": 1, "steps": 1, "held_out": 0}
+        seconds = timed(lambda: train_on_file(path, path.with_name("run"), **small))
+    return {"seconds": seconds, "peak MB": status_megabytes("VmHWM")}
+
+
+def growth(path: Path) -> dict[str, Any]:
+    lines, result = path.read_bytes().splitlines(keepends=True), {}
+    jobs = {"perplexity": ".txt", "training on a text": ".txt", "training on pairs": ".tsv"}
+    for (job, suffix), megabytes in product(jobs.items(), (1, 10)):
+        with tempfile.TemporaryDirectory() as folder:
+            corpus = Path(folder, "corpus" + suffix)
+            with open(corpus, "wb") as file:
+                for line in takewhile(
+                    lambda _, n=megabytes: file.tell() < n * 1e6, cycle(lines)
+                ):
+                    file.write(line)
+            result.setdefault(job, {})[megabytes] = in_new_process(_grow, job, corpus)
+    return result
+
+
+if __name__ == "__main__":
+    every = translation, paragraphs, growth, perplexity, memory, training, preparation
+    measurements = {f.__name__: f for f in every}
     if len(sys.argv) != 3 or sys.argv[1] not in measurements:
         sys.exit(__doc__)
     store(sys.argv[1], measurements[sys.argv[1]](Path(sys.argv[2])))

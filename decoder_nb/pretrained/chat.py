@@ -71,7 +71,7 @@ def chat_prompt(tokenizer: Tokenizer, messages: Messages, **variables: Any) -> s
     marked = last | {"content": f"{last['content']}{MARK} "}
     text = render_chat(tokenizer, [*earlier, marked], False, **variables)
     before, found, after = text.rpartition(MARK)
-    if not found:
+    if not found or last["content"].strip() not in before:
         raise ValueError("This template cannot continue a final assistant message.")
     return before if after.startswith(" ") else before.rstrip()  # it trims its messages
 

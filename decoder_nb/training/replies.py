@@ -75,10 +75,12 @@ def _earlier_spans(
                 words = words.rpartition("</think>")[2].lstrip()
             start = at - len(commonprefix([words[::-1], before[::-1]]))
             end = at + len(commonprefix([closing, prompt[at : at + len(closing)]]))
-        elif (start := prompt.find(reply, end)) >= 0:
-            end = start + len(reply)
         else:
-            raise ValueError("The chat template rewrites earlier turns beyond recognition.")
+            said = reply.rpartition("</think>")[2].lstrip()
+            said = reply if said == reply.lstrip() or reply in prompt else said
+            if (start := prompt.find(said, end)) < 0:
+                raise ValueError("The chat template rewrites earlier turns too much.")
+            end = start + len(said)
         yield start, end
 
 # %% ../../nbs/library/training/replies.ipynb #cbdf5d62
