@@ -144,6 +144,9 @@ def translate_stretches(
                     stacklevel=3,
                 )
                 text += f" {stand_in}"
+        if file and any(text.count(mark) != part.prose.count(mark) for mark in "[]*"):
+            name = job.name("Output", part.number)
+            warnings.warn(f"{name}: the model changed its brackets or stars.", stacklevel=3)
         text = _restored(text, dict(part.hidden))
         # Chinese and Japanese put no space between sentences, but their translations do.
         touches = part.number == number and before and text and not part.kept

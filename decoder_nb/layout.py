@@ -7,8 +7,9 @@ __all__ = ['Stretch', 'sentences', 'by_sentence', 'by_line', 'by_paragraph', 'by
 
 # %% ../nbs/library/layout.ipynb #8d1b0def
 import re
+import warnings
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 from typing import NamedTuple
 
 # %% ../nbs/library/layout.ipynb #1773ff37
@@ -23,42 +24,49 @@ class Stretch(NamedTuple):
     ] = ()  # stand-ins in `prose`, and what they stand for
 
 # %% ../nbs/library/layout.ipynb #00267d6d
-_BRACKETS = dict.fromkeys(map(ord, '"“”„«»()[]'), " ")
+_MARKS = "\"'“”„‘’«»‹›「」『』（）()[]{}*_~`"
+_MARK = re.compile(
+    rf"(?<!\w)[{re.escape(_MARKS)}]|[{re.escape(_MARKS)}](?![^\W_])|[「」『』（）]"
+)
 
 
 def sentences(text: str, language: str = "en") -> Iterator[str]:
     "The sentences of one line, each with the spaces that follow it."
     from sentencex import segment
 
-    for outer in segment(language, text):
-        start = 0
-        for end in accumulate(map(len, segment(language, outer.translate(_BRACKETS))[:-1])):
-            # An opening mark belongs to the next sentence, which must begin with a capital.
-            gap = re.search(r"\s+(?=[\"“„«(\[]\s?\Z|\Z)", outer[max(end - 8, start) : end])
-            if gap and outer[end : end + 1].isupper():
-                cut = max(end - 8, start) + gap.end()
-                yield outer[start:cut]
-                start = cut
-        yield outer[start:]
+    blanked, start = _MARK.sub(" ", text), 0
+    for end in accumulate(map(len, segment(language, blanked)[:-1])):
+        last = start + len(blanked[start:end].rstrip())
+        gap = text[last:end]  # spaces, closing marks and opening ones
+        if last > start and not (gap.strip() and text[end].islower()):  # "Is it?" he asked.
+            opening = re.search(
+                r"(?:«\s|[“„‘「『（(\[])*\Z" if " " not in gap else r"(?:«\s)?\S*\Z", gap
+            )
+            cut = last + (opening.start() if opening else 0)
+            yield text[start:cut]
+            start = cut
+    yield text[start:]
 
 # %% ../nbs/library/layout.ipynb #1a96c14c
 def by_sentence(stretches: Iterable[Stretch], language: str) -> Iterator[Stretch]:
     "The same text, with one sentence in each stretch."
-    kept = ""
     for stretch in stretches:
-        kept += stretch.kept
+        kept = stretch.kept
         for sentence in sentences(stretch.prose, language) if stretch.prose else ():
             words = sentence.strip()
-            if any(map(str.isalpha, words)):
+            if not re.search(r"[*_~]", inner := words.strip("*_~")):
+                words = inner  # emphasis around all of it need not pass through the model
+            # For a rule, an address or an item's number, a model would invent words.
+            is_text = str.isalnum if sentence == stretch.prose else str.isalpha
+            if any(map(is_text, re.sub(r"https?://\S+", "", words))):
                 before, _, after = sentence.partition(words)
                 hidden = tuple(pair for pair in stretch.hidden if pair[0] in words)
                 yield Stretch(kept + before, words, stretch.number, hidden)
                 kept = after
-            else:  # a number or a rule, for which a model would invent words
+            else:
                 kept += sentence
         if kept:
             yield Stretch(kept, "", stretch.number)
-            kept = ""
 
 # %% ../nbs/library/layout.ipynb #f3a6558b
 def by_line(lines: Iterable[str]) -> Iterator[Stretch]:
@@ -69,17 +77,16 @@ def by_line(lines: Iterable[str]) -> Iterator[Stretch]:
         yield Stretch("\n", "", number)
 
 # %% ../nbs/library/layout.ipynb #e59c7b3f
-_WRAP = re.compile(r"(?<=[\w,;])[ \t]*\n[ \t]*(?=([^\W\d_]))")
+_WRAP = re.compile(r"(?<=[\w,;])[ \t]*\n[ \t]*(?=([^\W\d_])(?![.)]))")
 
 
 def by_paragraph(text: str, number: int) -> Iterator[Stretch]:
     "The lines of a string, with a wrapped sentence made whole."
 
     def join(wrap: re.Match[str]) -> str:
-        line = text[max(wrap.start() - 50, 0) : wrap.start()]
-        return (
-            " " if wrap[1].islower() or (len(line) == 50 and "\n" not in line) else wrap[0]
-        )
+        line = text[max(wrap.start() - 50, 0) : wrap.start()].rpartition("\n")[2]
+        is_inside = len(line) == 50 or (wrap[1].islower() and len(line.split()) > 2)
+        return " " if is_inside else wrap[0]
 
     text = text.replace("\r\n", "\n").rstrip()
     text = text if "\n" in text.lstrip() else text.lstrip()
@@ -89,6 +96,11 @@ def by_paragraph(text: str, number: int) -> Iterator[Stretch]:
 # %% ../nbs/library/layout.ipynb #f571e46f
 _VERBATIM = re.compile(
     r"(`+)[^`].{0,500}?\1|(?<=\]\()[^()]+(?=\))|<[^<>\s][^<>]*>|https?://\S*[^\s.,;:!?)]"
+    r"|\\\||\[\^\w+\]"
+)
+# What begins a line of its own, though Markdown's rules do not say so.
+_MARKER = re.compile(
+    r"\s*(?:(?:\[[ xX]\]|[•·‣◦]|\(?[a-z]\)|[A-Z][A-Z ]+:|\[\^\w+\]:)\s|(?:\[!|!!!|:::).*)"
 )
 _FRONT_MATTER = re.compile(r"---\n[\w-]+:.*?\n---\n", re.DOTALL)
 
@@ -105,7 +117,7 @@ def _hiding(kept: str, prose: str, number: int) -> Stretch:
         return Stretch(kept + prose, "", number)
     return Stretch(kept, _VERBATIM.sub(stand_in, prose), number, tuple(hidden))
 
-
+# %% ../nbs/library/layout.ipynb #1f01c20d
 def by_markdown(text: str, indented_code: bool) -> Iterator[Stretch]:
     "Each paragraph, heading, item and cell, with its wrapped lines joined."
     from markdown_it import MarkdownIt
@@ -116,21 +128,28 @@ def by_markdown(text: str, indented_code: bool) -> Iterator[Stretch]:
     starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
     first, done = found.end() if (found := _FRONT_MATTER.match(text)) else 0, 0
     for token in parser.parse(text):
-        if token.type != "inline" or not token.map or starts[token.map[0]] < first:
+        if not token.map or starts[top := token.map[0]] < first:
             continue
-        kept, number = "", token.map[0] + 1
+        if token.type == "html_block" and re.search(r">[^<>]*\w", token.content):
+            warnings.warn(f"The HTML from line {top + 1} is not translated.", stacklevel=2)
+        if token.type != "inline" or token.content.startswith("$$"):
+            continue
+        kept, number, lines = "", top + 1, token.content.split("\n")
         joined: list[str] = []
-        lines = re.sub(r"\A\[[ xX]\] ", "", token.content).split("\n")
-        for row, line in enumerate(lines, token.map[0]):
-            words, begin = line.strip().removesuffix("\\"), max(done, starts[row])
+        for row, (line, following) in enumerate(zip_longest(lines, lines[1:]), top):
+            words = line[marker.end() if (marker := _MARKER.match(line)) else 0 :]
+            words, begin = words.strip().removesuffix("\\"), max(done, starts[row])
             if words not in text[begin : starts[row + 1]]:
                 words = words.replace("|", "\\|")  # as a table spells it
-            if (at := text.find(words, begin, starts[row + 1])) < 0:
-                raise ValueError(f"line {row + 1}: its Markdown could not be followed.")
-            kept = kept if joined else text[done:at]
+            find = text.rfind if marker else text.find  # the marker may hold the same words
+            if (at := find(words, begin, starts[row + 1] - 1)) < 0:
+                raise ValueError(f"The Markdown of line {row + 1} could not be followed.")
+            if not joined:
+                kept, number = text[done:at], row + 1
             joined.append(words)
             done = at + len(words)
-            if line.endswith(("  ", "\\")) or row == token.map[0] + len(lines) - 1:
-                yield _hiding(kept, " ".join(joined), number)  # such a break is meant
-                joined, number = [], row + 2
+            is_last = following is None or _MARKER.match(following) or not words
+            if is_last or line.endswith(("  ", "\\")):  # such a break is meant
+                yield _hiding(kept, " ".join(joined), number)
+                joined = []
     yield Stretch(text[done:], "", len(starts))

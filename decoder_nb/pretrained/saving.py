@@ -23,7 +23,7 @@ from ..model.config import Config
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from ..parts import declares
 from .files import WEIGHT_FILES, Checkpoint
-from .folders import read_record, staged
+from .folders import locked, read_record, refuse_foreign, staged
 from .images import ImageProcessor
 from .loading import find_recipe
 from .own_format import OWN_TYPE, own_settings
@@ -184,12 +184,26 @@ def save_model(
 ) -> None:
     "Write `model` to `folder`, in its family's layout if it has one."
     folder = Path(folder).expanduser()
-    present = [name for name in MODEL_FILES if (folder / name).exists()]
-    if present and not overwrite:
-        raise FileExistsError(f"{folder} already holds {present[0]}. Pass overwrite=True.")
-    given_up: Collection[str] = read_record(folder)
-    if "config.json" not in given_up and any(n.startswith(WEIGHT_FILES) for n in present):
+    with locked(folder):
+        present = [name for name in MODEL_FILES if (folder / name).exists()]
+        contents, given_up = (
+            plan_save(model, folder, tokenizer, image_processor),
+            _model_in(folder, present),
+        )
+        refuse_foreign(folder, set(contents[2]) - set(given_up))
+        if present and not overwrite:
+            raise FileExistsError(
+                f"{folder} already holds {present[0]}. Pass overwrite=True."
+            )
+        write_model(folder, contents, given_up)
+
+
+def _model_in(folder: Path, present: list[str]) -> Collection[str]:
+    "The files that make up the model in `folder`, if there is one."
+    ours = read_record(folder)
+    if "config.json" not in ours and any(name.startswith(WEIGHT_FILES) for name in present):
         with suppress(OSError, ValueError):
             if "model_type" in Checkpoint(folder).json("config.json"):
-                given_up = present
-    write_model(folder, plan_save(model, folder, tokenizer, image_processor), given_up)
+                is_read = {"merges.txt", "source.spm"} & set(present)
+                return [name for name in present if is_read or name != "vocab.json"]
+    return ours

@@ -48,6 +48,10 @@ def _rows(path: Path, forms: list[Form], chosen: bool, reading: int) -> Iterator
     kinds = set()
     table = table_fields(path, forms, chosen, bare=reading == 1)
     for line, fields in table if _is_table(path) else _json_fields(path):
+        if reading == 1 and not chosen:
+            fields = [
+                field for field in fields if plain(field[0]) not in ("system", "tools")
+            ]
         try:
             row = make_row(line, fields, forms)
         except ValueError as error:
@@ -80,9 +84,11 @@ def _line_items(path: Path) -> Iterator[tuple[int, Any]]:
             if text.strip():
                 yield line, parse_json(text)
         except ValueError as error:
+            cause = getattr(error, "msg", error)
+            cause = "it runs over several lines" if text.rstrip()[-1] in "{[" else cause
             raise ValueError(
-                f"{path.name}, line {line}: not one JSON object "
-                f"({getattr(error, 'msg', error)}). Give one on each line, or one array."
+                f"{path.name}, line {line}: not one JSON object ({cause}). "
+                "Give a row on each line, or one array of rows with nothing around it."
             ) from None
 
 

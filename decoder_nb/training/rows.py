@@ -6,6 +6,8 @@
 __all__ = ['Form', 'COLUMNS', 'FORMS', 'Row', 'plain', 'find_form', 'listed', 'make_row']
 
 # %% ../../nbs/library/training/rows.ipynb #90fe55e0
+import math
+import warnings
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -39,8 +41,8 @@ class Row(NamedTuple):
 
 
 def plain(name: str) -> str:
-    "A name, without its letter case or the spaces around it."
-    return name.strip().casefold()
+    "A name, without its letter case, or the spaces and marks around it."
+    return name.strip().strip("#: ").casefold()
 
 
 def find_form(names: Collection[str], forms: Sequence[Form]) -> Form | None:
@@ -68,6 +70,8 @@ def make_row(
     if (form := find_form(fields, forms)) is None:
         wanted = f"no {' and '.join(forms[0])} among the keys {listed(fields)}"
         raise ValueError(f"{wanted}. Name the source and the target with --columns.")
+    if form in _CHATS and not str(fields[form[0]]).startswith("["):  # only its number
+        form = find_form(fields, _INSTRUCTIONS + _OTHER_COLUMNS) or form
     if twice := repeated & set(form):
         raise ValueError(f"two fields are named {listed(twice)}. Rename one.")
     if form in _CHATS or (form in _INSTRUCTIONS and len(forms) > 1):
@@ -79,7 +83,8 @@ def make_row(
 
 
 def _text(value: Any, name: str) -> str:
-    value = str(value) if type(value) is int else value  # as a table would have it
+    if type(value) in (int, float):  # as a table would have it; pandas writes NaN for none
+        value = "" if isinstance(value, float) and math.isnan(value) else str(value)
     if not isinstance(value, str) or not value.strip():
         problem = "empty" if value is None or isinstance(value, str) else "not a string"
         raise ValueError(f"the {name} is {problem}. Mend the row, or remove it.")
@@ -89,7 +94,10 @@ def _text(value: Any, name: str) -> str:
 
 def _unpacked(value: Any) -> Any:
     "A table can only hold a list as a string of JSON."
-    return parse_json(value) if isinstance(value, str) and value[:1] == "[" else value
+    try:
+        return parse_json(value) if isinstance(value, str) and value[:1] == "[" else value
+    except ValueError as error:
+        raise ValueError(f"a list is not JSON ({error}). Save it as JSON Lines.") from None
 
 # %% ../../nbs/library/training/rows.ipynb #4cb266df
 def _conversation(fields: dict[str, Any], form: Form) -> list[dict[str, Any]]:
@@ -100,7 +108,8 @@ def _conversation(fields: dict[str, Any], form: Form) -> list[dict[str, Any]]:
     else:
         asked, answer = (_text(fields.pop(name), name) for name in form)
         for name in ("input", "context"):
-            if (more := fields.pop(name, None)) is not None and str(more).strip():
+            more = fields.pop(name, None)
+            if more is not None and more == more and str(more).strip():  # nor NaN
                 asked += f"\n\n{_text(more, name)}"
         messages = [{"role": "user", "content": asked}]
         messages += [{"role": "assistant", "content": answer}]
@@ -116,6 +125,8 @@ def _message(turn: Any) -> Any:
         return turn  # to be refused with the rest
     spellings = {"from": "role", "value": "content"}
     message = {spellings.get(plain(key), plain(key)): value for key, value in turn.items()}
+    if message.get("weight") == 0:
+        warnings.warn('"weight": 0 is not honoured: every reply is learned.', stacklevel=2)
     if isinstance(role := message.get("role"), str):
         message["role"] = _SPEAKERS.get(plain(role), plain(role))
     return message

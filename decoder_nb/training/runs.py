@@ -123,7 +123,7 @@ class Run:
         self.saved = {}
 
     def save(self, team: Team, optimizer: torch.optim.Optimizer, history: History) -> None:
-        "Write the checkpoint, then the metrics, then the model. All processes call it."
+        "Write the checkpoint, then the model, then the metrics. All processes call it."
         team.collect()
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise FloatingPointError(
@@ -145,12 +145,12 @@ class Run:
             state |= {"began": folder.began.isoformat(), "reading": folder.reading}
             with staged(folder.path) as stage:  # alone, so that nothing can hold it up
                 write_tensors(stage / STATE_FILE, tensors, run=json.dumps(state))
+            write_model(folder.path, self._plan(folder.path))
             with staged(folder.path) as stage:
                 (stage / "metrics.jsonl").write_text(
                     "".join(f"{json.dumps(r)}\n" for r in history)
                 )
                 save_loss_plot(history, stage / "loss.png")
-            write_model(folder.path, self._plan(folder.path))
         wait_for_team()
         self.saved_at = time.monotonic()
 

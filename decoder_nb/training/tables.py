@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..reading import text_lines
-from .rows import Form, find_form, listed, plain
+from .rows import COLUMNS, Form, find_form, listed, plain
 
 # %% ../../nbs/library/training/tables.ipynb #fbb2e6e1
 class _Record(NamedTuple):
@@ -76,8 +76,13 @@ def _choose_dialect(path: Path, forms: Sequence[Form]) -> tuple[str, bool, int]:
         sample: list[_Record] = []
         with suppress(csv.Error):
             sample.extend(islice(_records(path, separator, quoted), 200))
-        for line, cells, _ in sample[:10]:
-            if find_form([plain(cell) for cell in cells], forms):
+        for i, (line, cells, _) in enumerate(sample[:10]):
+            # Under other pairs, "question,answer" may be one more entry of a word list.
+            is_late = len(forms) > 1 and any(len(r.cells) == 2 for r in sample[:i])
+            if find_form(
+                [plain(cell) for cell in cells],
+                COLUMNS if is_late and len(cells) == 2 else forms,
+            ):
                 return separator, quoted, line
         shares[separator] = sum(len(record.cells) == 2 for record in sample)
     best = [separator for separator in ",;\t" if shares[separator] == max(shares.values())]
@@ -93,31 +98,57 @@ def _choose_dialect(path: Path, forms: Sequence[Form]) -> tuple[str, bool, int]:
 # %% ../../nbs/library/training/tables.ipynb #b58c803d
 def _has_quoting(path: Path) -> bool:
     "Whether the quotation marks of a TSV are a spreadsheet's."
-    first, proved = 0, False
+    quoted_line, proved, has_stray = 0, False, False
     try:
         for line, cells, written in _records(path, "\t", True):
-            if '"' not in written:
-                continue
             if any('"' in cell and _in_quotes(cell) not in written for cell in cells):
-                return False
-            first = first or line
-            widths = {text.count("\t") + 1 for text in written.rstrip("\n").split("\n")}
-            is_cut = any("\n" in cell or "\t" in cell for cell in cells)
-            proved |= any('"' in cell for cell in cells)
-            proved |= is_cut and (len(widths) > 1 or len(cells) != _width(written))
+                has_stray = True
+            elif '"' in written:
+                quoted_line = quoted_line or line
+                widths = {t.rstrip().count("\t") + 1 for t in written.strip().split("\n")}
+                proved |= any('"' in cell for cell in cells)
+                proved |= widths != {len(cells)} and any(
+                    "\n" in c or "\t" in c for c in cells
+                )
     except csv.Error:
         return False
-    if first and not proved:
+    if quoted_line and proved == has_stray:  # no evidence, or evidence on both sides
         warnings.warn(
-            f"{path.name}, line {first}: quotation marks around a cell are read as text. "
-            "If a spreadsheet added them, save the file as CSV.",
+            f"{path.name}, line {quoted_line}: quotation marks around a cell are read as "
+            "text. If a spreadsheet added them, save the file as CSV.",
             stacklevel=2,
         )
-    return proved
+    return proved and not has_stray
+
+# %% ../../nbs/library/training/tables.ipynb #e8b6a511
+_HEADING = re.compile(
+    r"(?i)\b(source|target|question|answer|input|output|prompt|response|sentence|text"
+    r"|translation|original|english|french|german|spanish|italian|portuguese|russian"
+    r"|chinese|japanese|korean|arabic|hindi|dutch)\b[^.?!]{0,20}\Z|\A(en|fr|de|es|zh|ja|ru)\Z"
+)
 
 
-def _width(written: str) -> int:
-    return written.partition("\n")[0].rstrip().count("\t") + 1
+def _doubt_header(path: Path, sample: list[_Record], wanted: list[str] | None) -> None:
+    "Speak up if a table with no header that we know seems to have one."
+    if not (rows := [record for record in sample if len(record.cells) > 1] or sample):
+        return
+    if wanted:
+        raise ValueError(
+            f"{path.name}, line {rows[0].line}: no header with {' and '.join(wanted)}. "
+            f"It has {listed(rows[0].cells)}."
+        )
+    short = [all(re.fullmatch(r"[\w-]+( \w+)?", c) for c in row.cells) for row in rows]
+    doubted = [
+        r for r in rows[:3] if all(len(c) < 30 and _HEADING.search(c) for c in r.cells)
+    ]
+    if short[0] and 1 < len(short) >= 2 * sum(short) - 1:  # names, above sentences
+        doubted = rows
+    if doubted:
+        where, names = f"{path.name}, line {doubted[0].line}", listed(doubted[0].cells)
+        remedy = "If that is a header, name the source and the target with --columns."
+        if len(doubted[0].cells) > 2 or len(sample[0].cells) < 2:
+            raise ValueError(f"{where}: the columns {names} are not known. {remedy}")
+        warnings.warn(f"{where} is read as a pair: {names}. {remedy}", stacklevel=2)
 
 # %% ../../nbs/library/training/tables.ipynb #5b2bbf57
 def table_fields(
@@ -133,8 +164,8 @@ def table_fields(
     try:
         if not header_line:
             sample = list(islice(_records(path, separator, quoted), 50))
-            _doubt_first_row(path, sample, header if needs_header else None)
-        for line, cells, _ in _records(path, separator, quoted):
+            _doubt_header(path, sample, header if needs_header else None)
+        for line, cells, written in _records(path, separator, quoted):
             where = f"{path.name}, line {line}"
             if line < header_line:
                 if sum(map(bool, cells)) > 1:
@@ -145,10 +176,13 @@ def table_fields(
                 warnings.warn(f"{where} is taken for a title and skipped.", stacklevel=2)
             elif line == header_line or (header_line and _repeats(cells, header, forms)):
                 header = [plain(cell) for cell in cells]
-            elif not 2 <= len(cells) + (len(header) == 1) <= max(len(header), 2):
-                problem = f"{where}: expected {len(header)} cells, found {len(cells)}."
-                hint = " To choose among more, add a header with source and target."
-                raise ValueError(problem if header_line else problem + hint)
+            elif len(cells) > len(header) or (len(header) > 1 and separator not in written):
+                remedy = "Mend the row, or remove it if it is a title."
+                if len(cells) > 2 and not header_line:
+                    remedy = "To choose among more, name two of a header with --columns."
+                raise ValueError(
+                    f"{where}: expected {len(header)} cells, found {len(cells)}. {remedy}"
+                )
             else:
                 cells += [""] * (len(header) - len(cells))
                 cells = [cell.strip() for cell in cells] if bare else cells
@@ -159,20 +193,3 @@ def table_fields(
 
 def _repeats(cells: list[str], header: list[str], forms: Sequence[Form]) -> bool:
     return find_form([plain(cell) for cell in cells], forms) == find_form(header, forms)
-
-
-def _doubt_first_row(path: Path, sample: list[_Record], wanted: list[str] | None) -> None:
-    "Speak up if a table's first row looks like a header that we do not know."
-    if not (rows := [record for record in sample if len(record.cells) > 1]):
-        rows = sample
-    if not rows:
-        return
-    where, first = f"{path.name}, line {rows[0].line}", listed(rows[0].cells)
-    if wanted:
-        raise ValueError(f"{where}: no header with {' and '.join(wanted)}. It has {first}.")
-    named = [all(re.fullmatch(r"[\w-]+( \w+)?", c) for c in row.cells) for row in rows]
-    if named[0] and sum(named) <= (len(named) + 1) / 2 and len(named) > 1:
-        remedy = "If that is a header, name the source and the target with --columns."
-        if len(rows[0].cells) > 2 or rows[0] is not sample[0]:
-            raise ValueError(f"{where}: the columns {first} are not known. {remedy}")
-        warnings.warn(f"{where} is read as a pair: {first}. {remedy}", stacklevel=2)
