@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from common import GPT2, SMOL, T5, status_megabytes, store, timed
+from common import GPT2, SMOL, T5, machine, status_megabytes, store, timed
 
 from decoder_nb import (
     GPT,
@@ -229,7 +229,7 @@ def growth(path: Path) -> dict[str, Any]:
                 ):
                     file.write(line)
             result.setdefault(job, {})[megabytes] = in_new_process(_grow, job, corpus)
-    return result
+    return {"machine": machine(), "jobs": result}
 
 
 if __name__ == "__main__":

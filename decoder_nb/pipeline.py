@@ -7,7 +7,6 @@ __all__ = ['Pipeline', 'load']
 
 # %% ../nbs/library/pipeline.ipynb #0487c422
 import os
-from array import array
 from collections.abc import Iterator
 from typing import Any, overload
 
@@ -153,7 +152,7 @@ class Pipeline:
             raise ValueError(
                 "An encoder-decoder needs a source. Use score(source, target)."
             )
-        ids = array("i", encode_in_pieces(self.tokenizer, text))
+        ids = encode_in_pieces(self.tokenizer, text)
         return perplexity(decoder_of(self.model), ids, window, stride)
 
     def save(self, folder: str | os.PathLike, *, overwrite: bool = False) -> None:

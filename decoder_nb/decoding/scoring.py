@@ -7,7 +7,8 @@ __all__ = ['SCORED_AT_ONCE', 'token_log_probs', 'perplexity']
 
 # %% ../../nbs/library/decoding/scoring.ipynb #50e9de1e
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import torch
 import torch.nn.functional as F
@@ -50,23 +51,24 @@ def token_log_probs(
 # %% ../../nbs/library/decoding/scoring.ipynb #cdc3fd67
 def perplexity(
     model: GPT,
-    ids: Sequence[int],
+    ids: Iterable[int],  # only a window of them is held at a time
     window: int | None = None,  # the model's context by default
     stride: int | None = None,  # half the window by default
 ) -> float:
     "The perplexity of a text of any length. Every token but the first is scored once."
-    context = model.config.max_len or max(len(ids), 2)
-    window = context if window is None else window
+    if (context := window or model.config.max_len) is None:
+        context = max(len(ids := list(ids)), 2)
+    window, most = context if window is None else window, model.config.max_len or context
     stride = window // 2 if stride is None else stride
-    if not 1 <= stride < window <= (model.config.max_len or window):
-        raise ValueError(
-            f"Need 1 <= stride < window <= {context}, not {stride} and {window}."
-        )
-    if len(ids) < 2:
+    if not 1 <= stride < window <= most:
+        raise ValueError(f"Need 1 <= stride < window <= {most}, not {stride} and {window}.")
+    unread = iter(ids)
+    seen = list(islice(unread, window))
+    if len(seen) < 2:
         raise ValueError("Perplexity needs a text of at least two tokens.")
-    total, left, n_done = 0.0, 0, 1
-    while n_done < len(ids):
-        seen = ids[left : left + window]
-        total += token_log_probs(model, seen, start=n_done - left).double().sum().item()
-        left, n_done = left + stride, left + len(seen)
-    return math.exp(-total / (len(ids) - 1))
+    total, n_scored, start = 0.0, 0, 1
+    while start < len(seen):
+        total += token_log_probs(model, seen, start=start).double().sum().item()
+        n_scored += len(seen) - start
+        seen, start = seen[stride:] + list(islice(unread, stride)), window - stride
+    return math.exp(-total / n_scored)

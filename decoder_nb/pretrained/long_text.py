@@ -6,6 +6,7 @@
 __all__ = ['RUN_UP', 'encode_in_pieces']
 
 # %% ../../nbs/library/pretrained/long_text.ipynb #f60ab548
+import re
 from collections.abc import Iterator
 
 from .tokenizer import Tokenizer
@@ -34,7 +35,8 @@ def encode_in_pieces(tokenizer: Tokenizer, text: str) -> Iterator[int]:
     if len(text) <= PIECE:
         yield from tokenizer.encode(text)
         return
-    tokenizer.check_characters(text)
+    if tokenizer.alphabet is not None or re.search("[\ud800-\udfff]", text):
+        tokenizer.check_characters(text)
     # Whatever the tokenizer adds around a text belongs to no sequence.
     sample = tokenizer.backend.encode(text[:PIECE])
     own = [i for i, sequence in enumerate(sample.sequence_ids) if sequence is not None]
