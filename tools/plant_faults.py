@@ -41,8 +41,8 @@ FAULTS = {
         Fault("keys are not rotated", "q, k, _ = rotate", "q, _, _ = rotate"),
         Fault(
             "shared heads are tiled",
-            "k.repeat_interleave(group, dim=1)",
-            "k.repeat(1, group, 1, 1)",
+            "keys and values\n        k, v = k.repeat_interleave(group, dim=1)",
+            "keys and values\n        k, v = k.repeat(1, group, 1, 1)",
         ),
         Fault("attention drops out in generation", "drops_out(self)", "self.training"),
     ],
