@@ -30,6 +30,8 @@ from decoder_nb.prompts import (
 class Job:
     "A task, with its options, for one pipeline."
 
+    caller_depth = 5  # so that a warning points to the line in the caller's program
+
     def __init__(
         self,
         lm: Parts,
@@ -90,14 +92,15 @@ class Job:
         yield from ((stretch, "") for stretch in stretches[n_sent:])
 
     def _doubt(self, number: int, source: list[int], done: Completion) -> None:
+        level = self.caller_depth
         given, made = self.name("Input", number), self.name("Output", number)
         if self.unknown in source:
             warnings.warn(
-                f"{given} has characters that the model does not know.", stacklevel=5
+                f"{given} has characters that the model does not know.", stacklevel=level
             )
         if done.finish_reason == "length":
-            warnings.warn(f"{made} was cut at {len(done.tokens)} tokens.", stacklevel=5)
-        warn_of_unknown(self.lm.tokenizer, done.tokens, made)
+            warnings.warn(f"{made} was cut at {len(done.tokens)} tokens.", stacklevel=level)
+        warn_of_unknown(self.lm.tokenizer, done.tokens, made, level + 1)
 
 
 def _places(stretches: Iterable[Stretch]) -> Iterator[int]:
@@ -130,6 +133,7 @@ def translate_stretches(
     "The translation in pieces, in order, each with the number of its stretch."
     task = translation_task(lm.model.checkpoint_settings, lm.tokenizer, to)
     job = Job(lm, task, options, file)
+    job.caller_depth += 1
     language = lm.tokenizer.settings.get("source_lang") or "en"
     parts = list(by_sentence(stretches, language) if split else stretches)
     remedy = "Break it into sentences." if split else "Let it be split into sentences."

@@ -141,14 +141,16 @@ def write_all(
     return results
 
 # %% ../nbs/library/prompts.ipynb #029066a4
-def warn_of_unknown(tokenizer: Tokenizer, tokens: Sequence[int], name: str) -> None:
+def warn_of_unknown(
+    tokenizer: Tokenizer, tokens: Sequence[int], name: str, depth: int = 4
+) -> None:
     "Warn if `tokens` hold the unknown token, which their text will not show."
     unknown = tokenizer.backend.token_to_id("<unk>")
     if unknown in tokens and not tokenizer.decode([unknown]):
         warnings.warn(
             f"{name} lacks a character that the model cannot spell: it wrote its unknown "
             "token, which was dropped.",
-            stacklevel=4,
+            stacklevel=depth,
         )
 
 

@@ -135,7 +135,8 @@ def _clear(stage: Path) -> None:
 
 def _settle(path: Path) -> None:
     "Force a staged file to the disk, with the permissions that any new file would have."
-    shutil.copymode(path.with_name(_MARKER), path)
+    with suppress(OSError):  # some disks have no permissions
+        shutil.copymode(path.with_name(_MARKER), path)
     with open(path, "rb+") as file:
         os.fsync(file.fileno())
 

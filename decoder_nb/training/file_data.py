@@ -27,9 +27,9 @@ from ..pretrained.tokenizer import Tokenizer
 from .data import Example, Spool, as_example, check_example
 from .encoding import chat_example, map_tokens, text_pieces, write_tokens
 from .files import JSON_LINES, TABLES, read_rows
-from .parallel import wait_for_team
+from .parallel import is_first_process, wait_for_team
 from .rows import Row, listed
-from .run_folder import RunFolder, is_first_process
+from .run_folder import RunFolder
 
 # %% ../../nbs/library/training/file_data.ipynb #71687b4b
 def rows_or_text(
@@ -177,7 +177,8 @@ def describe_rows(
     marks, at = example.targets or [i > 0 for i in range(len(example.ids))], 0
     for is_target, group in groupby(marks):
         before, at = example.ids[:at], at + len(list(group))
-        text = tokenizer.continuation(before, example.ids[len(before) : at], False)
+        new = example.ids[len(before) : at]
+        text = tokenizer.continuation([] if model.has_encoder else before, new, False)
         if len(lines) < 8 and (is_target or not model.has_encoder):
             lines.append(_shown("learns" if is_target else "reads", text))
     return "\n".join(lines)

@@ -27,12 +27,11 @@ from ..pretrained.images import ImageProcessor
 from ..pretrained.own_format import own_settings
 from ..pretrained.saving import Contents, plan_save, write_model, write_tensors
 from ..pretrained.tokenizer import Tokenizer
-from .parallel import Team, wait_for_team
+from .parallel import Team, is_first_process, wait_for_team
 from decoder_nb.training.run_folder import (
     STATE_VERSION,
     RunFolder,
     check_room,
-    is_first_process,
 )
 
 # %% ../../nbs/library/training/runs.ipynb #07178cba

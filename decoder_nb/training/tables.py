@@ -122,9 +122,10 @@ def _has_quoting(path: Path) -> bool:
 
 # %% ../../nbs/library/training/tables.ipynb #e8b6a511
 _HEADING = re.compile(
-    r"(?i)\b(source|target|question|answer|input|output|prompt|response|sentence|text"
+    r"(?i)\b(id|source|target|question|answer|input|output|prompt|response|sentence|text"
     r"|translation|original|english|french|german|spanish|italian|portuguese|russian"
-    r"|chinese|japanese|korean|arabic|hindi|dutch)\b[^.?!]{0,20}\Z|\A(en|fr|de|es|zh|ja|ru)\Z"
+    r"|chinese|japanese|korean|arabic|hindi|dutch)\b[^.?!]{0,20}\Z"
+    r"|\A(en|fr|de|es|zh|ja|ru)\Z"
 )
 
 
