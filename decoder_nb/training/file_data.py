@@ -88,7 +88,8 @@ def text_tokens(file: Path, tokenizer: Tokenizer, run: RunFolder) -> Iterator[An
         digest.update(piece.encode())
     out, name = run.path, f"tokens-{digest.hexdigest()[:16]}.bin"
     ours = [n for n in read_record(out) if n.startswith("tokens-") and (out / n).exists()]
-    if run.state and ours and name not in ours:
+    # An older run may have spelt the same tokenizer otherwise. Its ids are compared later.
+    if run.state and run.reading > 1 and ours and name not in ours:
         raise ValueError(
             f"Cannot resume: the run in {out} began with other data or another vocabulary."
         )
