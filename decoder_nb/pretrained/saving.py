@@ -23,7 +23,13 @@ from ..model.config import Config
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from ..parts import declares
 from .files import WEIGHT_FILES, Checkpoint
-from .folders import locked, read_record, refuse_foreign, staged
+from decoder_nb.pretrained.folders import (
+    STATE_FILE,
+    locked,
+    read_record,
+    refuse_foreign,
+    staged,
+)
 from .images import ImageProcessor
 from .loading import find_recipe
 from .own_format import OWN_TYPE, own_settings
@@ -158,7 +164,9 @@ def plan_save(
     return tensors, files, [name for name in there if name not in kept]
 
 
-def write_model(folder: Path, contents: Contents, given_up: Collection[str] = ()) -> None:
+def write_model(
+    folder: Path, contents: Contents, given_up: Collection[str] = (), **metadata: str
+) -> None:
     "Carry out `plan_save`'s plan."
     tensors, files, old = contents
     is_new_version = all(
@@ -169,7 +177,7 @@ def write_model(folder: Path, contents: Contents, given_up: Collection[str] = ()
         if name != "model.safetensors"
     )
     with staged(folder, [] if is_new_version else old, given_up) as stage:
-        write_tensors(stage / "model.safetensors", tensors)
+        write_tensors(stage / "model.safetensors", tensors, **metadata)
         for name, text in files.items():
             (stage / name).write_bytes(text)
 
@@ -195,7 +203,9 @@ def save_model(
             raise FileExistsError(
                 f"{folder} already holds {present[0]}. Pass overwrite=True."
             )
-        write_model(folder, contents, given_up)
+        # A run that resumes here must be able to tell that this model is not its work.
+        mark = {"saved_over_run": "true"} if (folder / STATE_FILE).exists() else {}
+        write_model(folder, contents, given_up, **mark)
 
 
 def _model_in(folder: Path, present: list[str]) -> Collection[str]:

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 
 from ..model.encoder_decoder import Model
 from ..pretrained.files import open_weights
@@ -70,6 +71,21 @@ class Run:
         state = sum(p.nbytes * (1 + 2 * p.requires_grad) for p in self.model.parameters())
         check_room(out, state, sum(tensor.nbytes for tensor in tensors.values()))
 
+    def _check_model_is_own(self, out: Path) -> None:
+        if not (path := out / "model.safetensors").exists():
+            return
+        with safe_open(path, "pt") as file:
+            if "saved_over_run" not in (file.metadata() or {}):
+                return
+        own, there = self._plan(out)[0], open_weights(path)
+        if own.keys() != there.keys() or not all(
+            _is_same(there[name](), tensor) for name, tensor in own.items()
+        ):
+            raise FileExistsError(
+                "Another model was saved over the run's, and resuming would replace it. "
+                f"Copy {out} to keep that model, then delete {path}."
+            )
+
     def open(self) -> History:
         "Check that it can be saved. To resume it, load its parameters and return its past."
         if self.folder is None:
@@ -90,6 +106,7 @@ class Run:
             raise ValueError(f"The run in {out} has already done {n_done} steps.")
         for name, parameter in self.model.named_parameters():
             parameter.detach().copy_(self.saved[f"parameter.{name}"]())
+        self._check_model_is_own(out)
         return [
             {"step": step}
             | {k: v for k, v in zip(_METRICS, row, strict=True) if not math.isnan(v)}
@@ -156,6 +173,11 @@ class Run:
 
 _METRICS = ("loss", "learning_rate", "validation_loss")
 _AVERAGES = ("exp_avg", "exp_avg_sq")
+
+
+def _is_same(saved: torch.Tensor, own: torch.Tensor) -> bool:
+    # Merging LoRA rounds differently on another device.
+    return saved.shape == own.shape and torch.allclose(saved, own.to(saved), atol=1e-6)
 
 # %% ../../nbs/library/training/runs.ipynb #0c3bf95a
 def save_loss_plot(history: History, path: Path) -> None:
