@@ -16,7 +16,7 @@ from typing import Any
 from .decoding.loop import Completion
 from .layout import Stretch, by_paragraph, by_sentence, sentences
 from .model.encoder_decoder import reader_of
-from .pretrained.tasks import Task, summary_task, translation_task
+from .pretrained.tasks import Task, summary_task, trained_length, translation_task
 from decoder_nb.prompts import (
     Parts,
     batches_by_length,
@@ -224,7 +224,7 @@ def summarize_texts(
     "A summary of each text. One that is cut into parts gets a paragraph for each."
     job = Job(lm, summary_task(lm.model.checkpoint_settings), options)
     context = reader_of(lm.model).config.max_len
-    trained = lm.model.checkpoint_settings.get("n_positions")  # T5 takes more, less well
+    trained = trained_length(lm.model.checkpoint_settings)
     stretches = []
     for number, text in enumerate(map(str.strip, _strings(texts)), 1):
         parts: Iterable[str] = [text]

@@ -65,6 +65,10 @@ class MarianTokenizer(Tokenizer):
     def to_files(self) -> dict[str, bytes]:
         return self.files
 
+    def _decode_source(self, ids: Any) -> str:
+        pieces = {i: piece for piece, i in self.source_vocabulary().items()}
+        return "".join(pieces[i] for i in ids).replace("▁", " ").strip(" ")
+
     def source_vocabulary(self) -> dict[str, int]:
         return self.vocabularies[0]
 

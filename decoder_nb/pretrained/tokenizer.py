@@ -89,6 +89,10 @@ class Tokenizer:
         "The ids of a text that an encoder-decoder is to write."
         return self.encode(text)
 
+    def _decode_source(self, ids: Iterable[int]) -> str:
+        "The text of what an encoder reads, with special tokens shown."
+        return self.decode(ids, False)
+
     def source_vocabulary(self) -> dict[str, int]:
         "Every token that `encode` can give, with its id."
         return self.backend.get_vocab()

@@ -169,12 +169,7 @@ def describe_rows(
     lines.append(f"Line {first.line}, as the model will see it:")
     example: Any = row_example(first, model, tokenizer, run)
     if model.has_encoder:
-        words = {i: token for token, i in tokenizer.source_vocabulary().items()}
-        marian = type(tokenizer) is not Tokenizer  # which decodes targets alone
-        spelt = "".join(words[i] for i in example.source).replace("▁", " ")
-        lines.append(
-            _shown("reads", spelt if marian else tokenizer.decode(example.source, False))
-        )
+        lines.append(_shown("reads", tokenizer._decode_source(example.source)))
     marks, at = example.targets or [i > 0 for i in range(len(example.ids))], 0
     for is_target, group in groupby(marks):
         before, at = example.ids[:at], at + len(list(group))
