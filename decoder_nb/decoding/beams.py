@@ -12,6 +12,7 @@ import torch
 
 from .loop import Completion, Stepper
 from .options import Options
+from .picking import best_few
 from .rules import Rules
 
 # %% ../../nbs/library/decoding/beams.ipynb #21f05ac2
@@ -47,7 +48,7 @@ def beam_search(step: Stepper, rules: Rules) -> list[list[Completion]]:
         totals = (allowed + so_far).view(len(prompts), -1)
         # Take enough that B remain even if every beam's best candidates are end tokens.
         n_best = min(n_beams * max(2, 1 + len(rules.end_tokens)), totals.shape[1])
-        best, columns = totals.topk(n_best)
+        best, columns = best_few(totals, n_best)
         raw = log_probs.view(len(prompts), -1).gather(1, columns)
         candidates = zip(columns.tolist(), best.tolist(), raw.tolist(), strict=True)
 

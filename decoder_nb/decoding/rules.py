@@ -9,12 +9,14 @@ __all__ = ['DEFAULT_NEW_TOKENS', 'length_limit', 'Request', 'text_seed', 'as_lis
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .options import Options
+from .picking import draw, survivors
 from decoder_nb.decoding.sampling import (
     ban_repeated_ngrams,
     ban_sequences,
@@ -83,6 +85,10 @@ def as_list(ids: int | Sequence[int] | None) -> list[int]:
     "No id, one id or several, as a list."
     return [] if ids is None else list(ids) if isinstance(ids, Sequence) else [ids]
 
+
+def _suits_numpy(logits: Tensor) -> bool:
+    return logits.is_cpu and logits.dtype is torch.float32
+
 # %% ../../nbs/library/decoding/rules.ipynb #043cbc93
 class Rules:
     "The options, applied to a batch with `options.n_rows` rows for each of `prompts`."
@@ -150,19 +156,29 @@ class Rules:
     def distribution(self, logits: Tensor) -> Tensor:
         "The probabilities with which adjusted `logits` are sampled."
         o = self.options
-        return sampling_distribution(logits, o.temperature, o.top_k, o.top_p, o.min_p)
+        if not _suits_numpy(logits):
+            return sampling_distribution(logits, o.temperature, o.top_k, o.top_p, o.min_p)
+        chances = torch.zeros_like(logits)
+        for row, own in zip(logits, chances.numpy(), strict=True):
+            tokens, weights = survivors(row, o)
+            own[tokens] = weights / weights.sum()
+        return chances
 
     def pick(self, logits: Tensor, rows: Sequence[int]) -> Tensor:
         "Choose a token from each row of adjusted `logits`: (rows, 1)."
-        best, tokens = logits.max(dim=-1, keepdim=True)
-        if not all(math.isfinite(logit) for [logit] in best.tolist()):
+        scores: Any = logits.detach().numpy() if _suits_numpy(logits) else logits
+        tokens = torch.as_tensor(scores.argmax(-1)[:, None], device=logits.device)
+        if not all(math.isfinite(logit) for [logit] in logits.gather(1, tokens).tolist()):
             raise ValueError("The options or a logits processor left no token to choose.")
         if not self.options.do_sample:
             return tokens
+        own = [self.requests[row].randomness(logits.device) for row in rows]
+        if _suits_numpy(logits):
+            drawn = map(draw, logits, [self.options] * len(rows), own)
+            return tokens.new_tensor([[token] for token in drawn])
         chances = self.distribution(logits)
         if self.options.seed is None:
             return torch.multinomial(chances, 1)
-        own = [self.requests[row].randomness(logits.device) for row in rows]
         pairs = zip(chances.split(1), own, strict=True)
         return torch.cat([torch.multinomial(p, 1, generator=g) for p, g in pairs])
 
