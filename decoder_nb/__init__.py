@@ -33,6 +33,7 @@ _HOMES = {
     "speed.linear": ["speed_up"],
     "speed.quantize": ["quantize_int8"],
     "speed.compiled": ["compile_step"],
+    "speed.replay": ["which_path"],
     "explore": ["explore_attention", "explore_generation", "explore_sampling", "Page"],
     "conversation": ["Conversation"],
     "pretrained.tokenizer": ["Tokenizer"],
@@ -79,6 +80,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .speed.linear import speed_up as speed_up
     from .speed.quantize import quantize_int8 as quantize_int8
     from .speed.compiled import compile_step as compile_step
+    from .speed.replay import which_path as which_path
     from .explore import explore_attention as explore_attention
     from .explore import explore_generation as explore_generation
     from .explore import explore_sampling as explore_sampling

@@ -65,6 +65,7 @@ class Stepper:
         self.model, self.memory, self.cache = model, memory, cache
         self.ids = pad_left(prompts, next(model.parameters()).device)
         self.foreign = list(filter(is_foreign, model.modules()))
+        self.call = model.decode_step(model) if model.decode_step else model
 
     def logits(self, n: int = 1) -> Tensor:
         "The logits after each of the last `n` tokens: (rows, n, vocab_size), in float32."
@@ -74,12 +75,11 @@ class Stepper:
             # Cut from the end, so that the last chunk holds all `n` positions.
             cuts = sorted(range(ids.shape[1] - CHUNK, 0, -CHUNK))
             unread = list(ids.tensor_split(cuts, dim=1))
-        call = self.model.decode_step or type(self.model).__call__
         with inference(self.foreign):
             for ids in unread:
                 real = ids != PAD
                 inputs = ids * real, real, self.memory, self.cache
-                logits = call(self.model, *inputs, logits_to_keep=n)
+                logits = self.call(*inputs, logits_to_keep=n)
         if not math.isfinite(logits.amax()):
             raise ValueError(
                 "The model's logits are not finite. If it is in float16, use bfloat16."

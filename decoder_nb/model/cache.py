@@ -49,17 +49,18 @@ class KVCache:
         "Add a layer's new keys and values, and return all that it has."
         if not self._in_step:
             self._follow_by_hand(attention, k)
-        use = attention, self._callers.count(attention)
-        if use not in self._held:
-            if self._start:
-                raise ValueError(f"{_ANOTHER} {_TWICE}")
-            self._held[use] = self._room(k[:, :, :0]), self._room(v[:, :, :0])
-        keys, values = self._held[use]  # each (batch, kv_heads, slots, its own width)
+        keys, values = self._slots(attention, k, v)  # (batch, kv_heads, slots, any width)
         keys[:, :, self._write], values[:, :, self._write] = k, v
         self._callers.append(attention)
         if not self._in_step and len(self._callers) == len(self._held):
             self._length = self._real.shape[1]
         return keys[:, :, self._read], values[:, :, self._read]
+
+    def lend(self, attention: nn.Module, like: Tensor) -> Pair:
+        "In a step, all of a layer's slots, for a caller that writes the new ones itself."
+        pair = self._slots(attention, like, like)
+        self._callers.append(attention)
+        return pair
 
     def project_once(self, attention: nn.Module, states: Tensor, project: Callable) -> Pair:
         "A layer's keys and values for the memory, computed the first time only."
@@ -99,9 +100,11 @@ class KVCache:
         if len(rows) != self.batch_size:
             self._move(self._first, rows)
         else:  # in place, since beams do this at every step
-            for tensor in chain(*self._held.values()):
+            moves = [(i, row) for i, row in enumerate(rows.tolist()) if i != row]
+            places, origins = rows.new_tensor(moves).view(-1, 2).T.contiguous()
+            for tensor in chain(*self._held.values()) if moves else ():
                 filled = tensor[:, :, : self._length - self._first]
-                filled.copy_(filled.index_select(0, rows))
+                filled.index_copy_(0, places.long(), filled.index_select(0, origins))
         self._real, self.batch_size = self._real.to(rows.device)[rows], len(rows)
         self._parents = rows if self._parents is None else self._parents[rows]
         if sources is not None and self._source is not None:
@@ -133,6 +136,14 @@ class KVCache:
         return twin
 
     __copy__ = __deepcopy__
+
+    def _slots(self, attention: nn.Module, k: Tensor, v: Tensor) -> Pair:
+        use = attention, self._callers.count(attention)
+        if use not in self._held:
+            if self._start:
+                raise ValueError(f"{_ANOTHER} {_TWICE}")
+            self._held[use] = self._room(k[:, :, :0]), self._room(v[:, :, :0])
+        return self._held[use]
 
     def _open(self, real: Tensor) -> None:
         (n_rows, n_new), start = real.shape, self._length

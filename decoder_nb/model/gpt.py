@@ -89,7 +89,7 @@ class GPT(Stack):
     "A decoder: a causal stack, and a head that scores every possible next token."
 
     has_encoder = False
-    decode_step: Any = None  # a faster way to call it while generating, if it has one
+    decode_step: Any = None  # makes a faster stand-in for it, for one generation
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)

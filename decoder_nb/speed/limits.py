@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['seconds', 'bandwidth', 'arithmetic', 'bytes_per_step']
 
-# %% ../../nbs/library/speed/limits.ipynb #086eeedd
+# %% ../../nbs/library/speed/limits.ipynb #cd106d4d
 import time
 from collections.abc import Callable
 from itertools import chain
@@ -13,9 +13,9 @@ from itertools import chain
 import torch
 from torch import nn
 
-from .linear import few_rows, long_product
+from .linear import few_rows
 
-# %% ../../nbs/library/speed/limits.ipynb #692f047e
+# %% ../../nbs/library/speed/limits.ipynb #e325bf25
 def seconds(
     run: Callable[[], object], device: torch.device | str = "cpu", repeats: int = 5
 ) -> float:
@@ -30,6 +30,7 @@ def seconds(
     return min(timings)
 
 
+@torch.no_grad()
 def bandwidth(device: torch.device | str = "cpu") -> float:
     "Bytes a second that `device` can read from its memory, by the best of several ways."
     rows = torch.ones(4, 2**25, device=device)
@@ -44,12 +45,13 @@ def bandwidth(device: torch.device | str = "cpu") -> float:
     return rows.nbytes / min(seconds(read, device) for read in readers)
 
 
+@torch.no_grad()
 def arithmetic(device: torch.device | str = "cpu") -> float:
     "Multiplications and additions a second, in float32, by the better of two ways."
     square = torch.ones(1536, 1536, device=device)
     ways: list[Callable[[], object]] = [lambda: square @ square]
     if square.is_cpu:  # here too, our kernel may do better
-        ways.append(lambda: long_product(square, square, None))
+        ways.append(lambda: few_rows(square, square, None, None))
     return 2 * 1536**3 / min(seconds(multiply, device) for multiply in ways)
 
 

@@ -1,14 +1,18 @@
 """What the checks share: tiny checkpoints saved by transformers, and comparison with it."""
 
+import copy
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 import transformers
 from fastcore.test import test_eq
 
-from decoder_nb import generate, load_model
+from decoder_nb import generate, load_model, speed_up
+from decoder_nb.model.encoder_decoder import decoder_of
 from decoder_nb.testing import randomize
+from replayed import only_replayed
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -87,16 +91,28 @@ class Parity:
         self.near_ties += 1
 
     def check(self, ours, theirs, prompts, alone=False, oracle_options=None, **options):
-        """Our ragged batch, and perhaps our solo runs, against the oracle's solo runs."""
-        batched = generate(ours, prompts, **options)
-        for prompt, tokens in zip(prompts, batched, strict=True):
+        """Our ragged batch, and perhaps our solo runs, against the oracle's solo runs.
+
+        A fast model must take the replayed path, and a tiny plain one is tried on it too.
+        """
+        models = [ours]
+        if sum(p.numel() for p in ours.parameters()) < 1e6:
+            models.append(speed_up(copy.deepcopy(ours)))
+
+        def write(model, prompts):
+            with only_replayed() if decoder_of(model).decode_step else nullcontext():
+                return generate(model, prompts, **options)
+
+        batches = [write(model, prompts) for model in models]
+        for i, prompt in enumerate(prompts):
             [expected], output = oracle_run(
                 theirs, prompt, **options | (oracle_options or {})
             )
-            self.compare(tokens, expected, output)
-            if alone:
-                self.compare(generate(ours, [prompt], **options)[0], expected, output)
-        return batched
+            for model, batch in zip(models, batches, strict=True):
+                self.compare(batch[i], expected, output)
+                if alone:
+                    self.compare(write(model, [prompt])[0], expected, output)
+        return batches[0]
 
     def __repr__(self):
         return f"{self.compared} outputs compared; {self.near_ties} parted at a near tie"
