@@ -5,13 +5,9 @@ A ratio is the tree's time over the commit's in the same round, so below 1 is fa
 """
 
 import argparse
-import io
 import multiprocessing
 import statistics
-import subprocess
-import sys
 import tempfile
-import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import lru_cache, partial
@@ -19,9 +15,8 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 
-from common import GPT2, SMOL, T5, in_turns, machine, timed
+from common import GPT2, ROOT, SMOL, T5, import_from, in_turns, machine, timed, unpack
 
-ROOT = Path(__file__).resolve().parent.parent
 TEXT = " ".join(topics["assignment"].split())
 TINY = "tiny random GPT"  # so small that Python's overhead is all there is to measure
 
@@ -48,14 +43,6 @@ CASES = {
     T5: [Case("4 beams", [24], 40, {"num_beams": 4})],
     TINY: [Case("batch 1", [18], 500)],
 }
-
-
-def start(root: Path) -> None:
-    sys.path.insert(0, str(root))
-    import decoder_nb
-
-    # Otherwise both processes could be timing the installed package.
-    assert Path(decoder_nb.__file__).parent == root / "decoder_nb", decoder_nb.__file__
 
 
 @lru_cache(maxsize=1)
@@ -111,17 +98,13 @@ def main() -> None:
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
-    command = ["git", "archive", "--format=zip", args.commit, "decoder_nb"]
-    archive = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
-    if archive.returncode:
-        sys.exit(archive.returncode)  # git has said why
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+        unpack(args.commit, folder)
         spawn = multiprocessing.get_context("spawn")
         workers = {
-            label: stack.enter_context(ProcessPoolExecutor(1, spawn, start, (root,)))
+            label: stack.enter_context(ProcessPoolExecutor(1, spawn, import_from, (root,)))
             for label, root in {args.commit: folder, "working tree": ROOT}.items()
         }
         print(", ".join(f"{key}: {value}" for key, value in machine("torch").items()))

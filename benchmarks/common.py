@@ -1,17 +1,22 @@
 """Where measurements are kept, and how contenders take turns."""
 
+import io
 import json
 import os
 import platform
 import random
 import statistics
+import subprocess
+import sys
 import time
+import zipfile
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-RESULTS = Path(__file__).resolve().parent.parent / "nbs/reference/measurements.json"
+ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "nbs/reference/measurements.json"
 THREADS = int(os.environ.get("OMP_NUM_THREADS", os.cpu_count() or 1))
 GPT2, SMOL, T5 = (
     "openai-community/gpt2",
@@ -30,11 +35,28 @@ def store(name: str, result: Any) -> None:
     print(name, json.dumps(rounded), flush=True)
 
 
+def unpack(commit: str, folder: Path) -> None:
+    """Write the package as it was at `commit` into `folder`."""
+    command = ["git", "archive", "--format=zip", commit, "decoder_nb"]
+    archive = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
+    if archive.returncode:
+        sys.exit(archive.returncode)  # git has said why
+    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+
+
+def import_from(root: Path) -> None:
+    sys.path.insert(0, str(root))
+    import decoder_nb
+
+    # Otherwise this process could be timing the installed package.
+    assert Path(decoder_nb.__file__).parent == root / "decoder_nb", decoder_nb.__file__
+
+
 def machine(*packages: str) -> dict[str, Any]:
-    cpuinfo = Path("/proc/cpuinfo").read_text().splitlines()
-    processor = next(
-        line.split(": ")[1] for line in cpuinfo if line.startswith("model name")
-    )
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    facts = dict(map(str.strip, line.split(":", 1)) for line in lines if line)
+    # A virtual machine's name for its processor may not tell the generation.
+    processor = "{model name}, family {cpu family}, model {model}".format_map(facts)
     versions = {package: version(package) for package in packages}
     return {
         "processor": processor,

@@ -6,9 +6,27 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from common import T5, THREADS
+from common import T5, THREADS, import_from, unpack
 
 Rows = list[list[int]]
+RELEASE = "660c3f9"
+# What holds Numba, PyTorch, CTranslate2 and their libraries to older instructions.
+HELD_TO = {
+    "AVX2": {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx2,+fma",
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "CT2_FORCE_CPU_ISA": "AVX2",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+    },
+    "portable": {
+        "NUMBA_CPU_NAME": "generic",
+        "ATEN_CPU_CAPABILITY": "default",
+        "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+        "ONEDNN_MAX_CPU_ISA": "SSE41",
+    },
+}
 
 
 class Ours:
@@ -20,15 +38,28 @@ class Ours:
             decoder_nb.load(name, device="cpu", **options).model,
         )
 
-    def write(self, prompts: Rows, n: int, beams: int) -> Rows:
-        return self.api.generate(
-            self.model, prompts, max_new_tokens=n, min_new_tokens=n, num_beams=beams
-        )
+    def write(self, prompts: Rows, n: int, beams: int, **options: Any) -> Rows:
+        options |= {"max_new_tokens": n, "min_new_tokens": n, "num_beams": beams}
+        return self.api.generate(self.model, prompts, **options)
+
+    def bytes_per_step(self) -> int:
+        from decoder_nb.speed.limits import bytes_per_step
+
+        return bytes_per_step(getattr(self.model, "decoder", self.model))
+
+    def path(self) -> str:
+        return self.api.which_path(self.model)
 
     def perplexity(self, ids: list[int]) -> float:
         from decoder_nb.decoding.scoring import perplexity
 
         return perplexity(self.model, ids)
+
+
+class Released(Ours):
+    def __init__(self, name: str, folder: Path, **options: Any) -> None:
+        import_from(folder)
+        super().__init__(name, folder, **options)
 
 
 class Transformers:
@@ -87,6 +118,7 @@ ENGINES: dict[str, tuple[Any, dict[str, Any]]] = {
     "decoder_nb, float32": (Ours, {}),
     "decoder_nb, float32, fast=False": (Ours, {"fast": False}),
     "decoder_nb, int8": (Ours, {"quantize": "int8"}),
+    f"decoder_nb at {RELEASE}, int8": (Released, {"quantize": "int8"}),
     "transformers, float32": (Transformers, {}),
     "CTranslate2, float32": (CTranslate2, {"compute_type": "float32"}),
     "CTranslate2, int8": (CTranslate2, {"compute_type": "int8"}),
@@ -94,10 +126,11 @@ ENGINES: dict[str, tuple[Any, dict[str, Any]]] = {
 
 
 def convert(name: str, folder: Path) -> None:
-    """Write the checkpoint's weights, in float32, in the peers' formats."""
+    """Write the float32 weights in the peers' formats; and the release."""
     import transformers as hf
     from ctranslate2.converters import TransformersConverter
 
+    unpack(RELEASE, folder)
     TransformersConverter(name).convert(str(folder / "ct2"), quantization="float32")
     if name != T5:
         write_gguf(

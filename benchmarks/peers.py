@@ -5,28 +5,41 @@ runs at a time. `make bench` installs the peers and runs this.
 """
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
-from typing import Any
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from common import GPT2, SMOL, T5, in_turns, machine, status_megabytes, store, timed
-from engines import ENGINES, convert, llama_bench
+from engines import ENGINES, HELD_TO, convert, llama_bench
 
 TEXT = " ".join(topics["assignment"].split())
-ROUNDS = {"batch 1": 11, "batch 8": 5, "prompt": 15, "4 beams": 5, "speculation": 5}
-# Rows, prompt tokens, new tokens, beams.
+LIMIT = "the memory's limit"  # in GB/s, measured in the same rounds as the engines
+SAMPLED = {"top_p": 0.9, "repetition_penalty": 1.2, "seed": 0}
+OURS = ["decoder_nb, float32", "decoder_nb, int8"]
+
+
+class Case(NamedTuple):
+    rows: int
+    n_prompt: int
+    n_new: int
+    beams: int
+    rounds: int
+
+
 DECODER_CASES = {
-    "batch 1": (1, 18, 64, 1),
-    "batch 8": (8, 18, 64, 1),
-    "prompt": (1, 512, 1, 1),
+    "batch 1": Case(1, 18, 64, 1, rounds=7),
+    "batch 8": Case(8, 18, 64, 1, rounds=3),
+    "prompt": Case(1, 512, 1, 1, rounds=5),
 }
-T5_CASES = {"4 beams": (1, 24, 40, 4)}
+T5_CASES = {"4 beams": Case(1, 24, 40, 4, rounds=9)}
 _engine: Any = None
 
 
@@ -34,67 +47,110 @@ def start(label: str, name: str, folder: Path) -> None:
     global _engine
     kind, options = ENGINES[label]
     _engine = kind(name, folder, **options)
-    _engine.write([[100, 101, 102]], 4, 1)
+    for length in (3, 150):  # every kernel is compiled before any is timed
+        _engine.write([[100] * length], 4, 1)
 
 
-def speed(ids: list[int], case: tuple[int, int, int, int]) -> float:
-    rows, n_prompt, n_new, beams = case
+def speed(ids: list[int], case: Case, options: dict[str, Any]) -> float:
+    rows, n_prompt, n_new, beams, _ = case
     prompts, written = [ids[i * n_prompt : (i + 1) * n_prompt] for i in range(rows)], []
-    taken = timed(lambda: written.extend(_engine.write(prompts, n_new, beams)))
+    taken = timed(lambda: written.extend(_engine.write(prompts, n_new, beams, **options)))
     assert [len(tokens) for tokens in written] == [n_new] * rows
     return (n_prompt if n_new == 1 else rows * n_new) / taken
 
 
-def perplexity(ids: list[int]) -> float:
-    return _engine.perplexity(ids)
+def method(name: str, *arguments: Any) -> Any:
+    return getattr(_engine, name)(*arguments)
 
 
-def compare(name: str) -> dict[str, Any]:
-    from decoder_nb import load_tokenizer
+@contextmanager
+def engines(labels: list[str], name: str, folder: Path, settings: dict[str, str]) -> Any:
+    """A function that makes a call in the process of one of these engines."""
 
-    ids, result = load_tokenizer(name).encode(TEXT), dict[str, Any]()
+    def ask(label: str, *call: Any) -> Any:
+        return workers[label].submit(*call).result()
+
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        convert(name, folder)
         spawn = multiprocessing.get_context("spawn")
-        workers = {
-            label: stack.enter_context(ProcessPoolExecutor(1, spawn)) for label in ENGINES
-        }
+        workers = {n: stack.enter_context(ProcessPoolExecutor(1, spawn)) for n in labels}
+        with patch.dict(os.environ, settings):
+            for label in labels:
+                ask(label, start, label, name, folder)
+        yield ask
 
-        def ask(label: str, *call: Any) -> Any:
-            return workers[label].submit(*call).result()
 
-        for label in workers:
-            ask(label, start, label, name, folder)
+def race(ask: Any, labels: list[str], ids: list[int], case: Case, **more: Any) -> Any:
+    from decoder_nb.speed.limits import bandwidth
+
+    contenders = {label: partial(ask, label, speed, ids, case, {}) for label in labels}
+    if case.n_new > 1:
+        more[LIMIT] = lambda: bandwidth() / 1e9
+    return in_turns(contenders | more, case.rounds)
+
+
+def llama_cpp(folder: Path, case: Case) -> dict[str, Any]:
+    lengths = (case.n_prompt, 0) if case.n_new == 1 else (0, case.n_new)
+
+    def run(kind: str) -> float:
+        return llama_bench(folder / f"{kind}.gguf", *lengths)["avg_ts"]
+
+    kinds = ("F32", "Q8_0") if case.rows == case.beams == 1 else ()
+    return {f"llama.cpp, {kind}": partial(run, kind) for kind in kinds}
+
+
+def sampling(ask: Any, ids: list[int]) -> dict[str, Any]:
+    """Sampled speed over greedy speed, from runs that are next to each other in time."""
+
+    def ratio(label: str) -> float:
+        case = DECODER_CASES["batch 1"]
+        a, b, c, d = (ask(label, speed, ids, case, o) for o in ({}, SAMPLED, SAMPLED, {}))
+        return (b + c) / (a + d)
+
+    floats, int8 = ({label: partial(ratio, label)} for label in OURS)
+    return in_turns(floats, rounds=3) | in_turns(int8, rounds=7)
+
+
+def compare(name: str, folder: Path, ids: list[int]) -> dict[str, Any]:
+    labels, result = list(ENGINES), dict[str, Any]()
+    with engines(labels, name, folder, {}) as ask:
         for title, case in (T5_CASES if name == T5 else DECODER_CASES).items():
-            contenders = {label: partial(ask, label, speed, ids, case) for label in workers}
-            for kind in ("F32", "Q8_0") if title in ("batch 1", "prompt") else ():
-                run = partial(
-                    llama_bench,
-                    folder / f"{kind}.gguf",
-                    *((512, 0) if title == "prompt" else (0, 64)),
-                )
-                contenders[f"llama.cpp, {kind}"] = lambda run=run: run()["avg_ts"]
-            result[title] = in_turns(contenders, ROUNDS[title])
-        result["peak MB"] = {
-            label: ask(label, status_megabytes, "VmHWM") for label in workers
-        }
+            result[title] = race(ask, labels, ids, case, **llama_cpp(folder, case))
+        result["peak MB"] = {n: ask(n, status_megabytes, "VmHWM") for n in labels}
+        result["bytes a step"] = {n: ask(n, method, "bytes_per_step") for n in OURS}
+        result["path"] = ask(OURS[1], method, "path")
         if name != T5:
+            result["sampling"] = sampling(ask, ids)
             result["perplexity"] = {
-                label: ask(label, perplexity, ids[:512]) for label in workers
+                n: ask(n, method, "perplexity", ids[:512]) for n in labels
             }
     return result
+
+
+def held_back(name: str, folder: Path, ids: list[int], instructions: str) -> dict[str, Any]:
+    """Shorter runs of the same cases, with everyone held to older instructions."""
+    peers = [
+        label for label in ENGINES if "CTranslate2" in label and instructions == "AVX2"
+    ]
+    labels = [*OURS, "decoder_nb, float32, fast=False", *peers]
+    with engines(labels, name, folder, HELD_TO[instructions]) as ask:
+        assert instructions in ask(OURS[1], method, "path")
+        return {
+            title: race(
+                ask, labels, ids, case._replace(n_new=min(case.n_new, 16), rounds=3)
+            )
+            for title, case in DECODER_CASES.items()
+        }
 
 
 def start_up() -> dict[str, list[float]]:
     programs = {
         "decoder_nb": f"""
 import decoder_nb
-decoder_nb.load({GPT2!r}).generate('Hi', max_new_tokens=1)""",
+decoder_nb.load({GPT2!r}).generate('Hi', max_new_tokens=20)""",
         "transformers": f"""
 from transformers import AutoModelForCausalLM, AutoTokenizer
 ids = AutoTokenizer.from_pretrained({GPT2!r})('Hi', return_tensors='pt')
-AutoModelForCausalLM.from_pretrained({GPT2!r}).generate(**ids, max_new_tokens=1)""",
+AutoModelForCausalLM.from_pretrained({GPT2!r}).generate(**ids, max_new_tokens=20)""",
     }
     run = partial(subprocess.run, check=True, capture_output=True)
     return in_turns(
@@ -116,18 +172,24 @@ def speculation() -> dict[str, Any]:
         guessing = partial(plain, prompt_lookup_num_tokens=15)
         assert guessing() == plain() and passage[21:].startswith(plain()[:300])  # it copies
         result[precision] = in_turns(
-            {"plain": partial(timed, plain), "lookup": partial(timed, guessing)},
-            ROUNDS["speculation"],
+            {"plain": partial(timed, plain), "lookup": partial(timed, guessing)}, rounds=3
         )
     return result
 
 
 if __name__ == "__main__":
+    from decoder_nb import load_tokenizer
     from decoder_nb.speed.limits import arithmetic, bandwidth
 
     limits = {"GB/s": bandwidth() / 1e9, "GFLOP/s": arithmetic() / 1e9}
     store("machine", machine("torch", "numba", "transformers", "ctranslate2") | limits)
     for model in (GPT2, SMOL, T5):
-        store(model, compare(model))
+        text = load_tokenizer(model).encode(TEXT)
+        with tempfile.TemporaryDirectory() as scratch:
+            convert(model, Path(scratch))
+            found = compare(model, Path(scratch), text)
+            for older in HELD_TO if model != T5 else ():
+                found[older] = held_back(model, Path(scratch), text, older)
+        store(model, found)
     store("start-up", start_up())
     store("speculation", speculation())

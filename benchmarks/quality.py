@@ -32,7 +32,9 @@ from decoder_nb import (
     load_tokenizer,
     train_on_file,
     train_tokenizer,
+    which_path,
 )
+from decoder_nb.decoding.loop import Stepper
 from decoder_nb.decoding.scoring import perplexity as our_perplexity
 from decoder_nb.training.encoding import text_pieces, write_tokens
 from decoder_nb.training.files import read_rows
@@ -55,10 +57,10 @@ def translation(path: Path) -> dict[str, Any]:
     texts = [f"translate English to French: {english}" for english, _ in pairs]
     options, written = (
         {"num_beams": 4, "max_new_tokens": 128},
-        {"decoder_nb": [], "transformers": []},
+        {"decoder_nb": [], "decoder_nb, int8": [], "transformers": []},
     )
     lm, words = load(T5, device="cpu"), hf.AutoTokenizer.from_pretrained(T5)
-    model = hf.AutoModelForSeq2SeqLM.from_pretrained(T5)
+    model, small = hf.AutoModelForSeq2SeqLM.from_pretrained(T5), load(T5, quantize="int8")
 
     def theirs(batch: list[str]) -> list[str]:
         ids = model.generate(**words(batch, padding=True, return_tensors="pt"), **options)
@@ -68,6 +70,7 @@ def translation(path: Path) -> dict[str, Any]:
     for start in range(0, 500, 16):  # the same batches, in turns
         for name, run in {
             "decoder_nb": lambda b: lm.generate(b, **options),
+            "decoder_nb, int8": lambda b: small.generate(b, **options),
             "transformers": theirs,
         }.items():
             seconds[name] += timed(
@@ -78,9 +81,8 @@ def translation(path: Path) -> dict[str, Any]:
         n: {"BLEU": sacrebleu.corpus_bleu(w, references).score, "seconds": seconds[n]}
         for n, w in written.items()
     }
-    return result | {
-        "identical": sum(a == b for a, b in zip(*written.values(), strict=True))
-    }
+    both = zip(written["decoder_nb"], written["transformers"], strict=True)
+    return result | {"identical": sum(a == b for a, b in both), "machine": machine()}
 
 
 def perplexity(path: Path) -> dict[str, Any]:
@@ -88,16 +90,33 @@ def perplexity(path: Path) -> dict[str, Any]:
     return {name: _perplexities(name, text) for name in (GPT2, SMOL)}
 
 
+def _divergence(exact: GPT, rounded: GPT, ids: list[int]) -> float:
+    """The mean over all positions, in runs of 1,000 tokens: `rounded` a token at a time."""
+    total = 0.0
+    for start in range(0, len(ids), 1000):
+        row = ids[start : start + 1000]
+        expected = Stepper(exact, [row]).logits(len(row))[0]
+        step = Stepper(rounded, [row[:1]], cache=rounded.new_cache(1, len(row)))
+        for length, logits in enumerate(expected, 1):
+            step.ids = torch.tensor([row[:length]])
+            p, q = (x.double().log_softmax(dim=-1) for x in (logits, step.logits()[0, 0]))
+            total += (p.exp() * (p - q)).sum().item()
+    return total / len(ids)
+
+
 def _perplexities(name: str, text: str) -> dict[str, float]:
     import transformers as hf
 
     ids = load_tokenizer(name).encode(text)[:10_000]
-    result, sizes = {}, []
+    result, sizes, models = {}, [], []
     for precision, quantize in {"float32": None, "int8": "int8"}.items():
         ours = load(name, "cpu", quantize=quantize).model
         result[precision] = our_perplexity(ours, ids, 1024, 512)
+        assert which_path(ours).startswith("replayed")
+        models.append(ours)
         sizes.append(sum(t.nbytes for t in [*ours.parameters(), *ours.buffers()]))
     result["int8's share of the memory"] = sizes[1] / sizes[0]
+    result["KL divergence"] = _divergence(*models, ids)
 
     model = hf.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     total, done = 0.0, 1

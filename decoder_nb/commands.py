@@ -241,10 +241,12 @@ def bench(
 ) -> None:
     "Measure a model's speed on this machine, against the limit that its memory sets."
     from decoder_nb.benchmarks import measure_speed
+    from decoder_nb.speed.replay import which_path
 
     lm, _ = _load(model, flags)
     for name, value in measure_speed(lm.model, batch_size, max_new_tokens).items():
         print(f"{name}\t{value:.4g}")
+    print(f"The step is {which_path(lm.model)}.", file=sys.stderr)
 
 # %% ../nbs/library/commands.ipynb #fd1120c1
 def _training_flags(

@@ -177,7 +177,7 @@ def load(
     quantize: str | None = None,  # "int8": a quarter of the memory, on the CPU
     revision: str | None = None,  # a branch, tag or commit on the Hub
     *,
-    fast: bool = True,  # on the CPU, use the faster layers of `speed_up`
+    fast: bool = True,  # on the CPU, use the kernels and the replayed step
     compile: bool = False,  # compile the decode step, which is meant for a GPU
 ) -> Pipeline:
     "A published or saved model with its tokenizer, ready for text."

@@ -40,7 +40,8 @@ MAY_IMPORT = {
     "benchmarks": {"model", "decoding", "speed", "pipeline"},
     "explore": {"model", "decoding", "plots"},
     "workbook": {"decoding", "pretrained"},
-    "commands": {"pipeline", "documents", "layout", "training", "benchmarks", "workbook"},
+    "commands": {"pipeline", "documents", "layout", "training", "benchmarks", "workbook"}
+    | {"speed"},
     "cli": {"commands"},
 }
 

@@ -22,8 +22,8 @@ from decoder_nb.speed.vectors import (
     store,
 )
 
-# %% ../../nbs/library/speed/kernel.ipynb #948d1049
-HEIGHT = 4 if LANES == 16 else 2  # AVX-512 has 32 registers, and AVX2 has 16
+# %% ../../nbs/library/speed/kernel.ipynb #dc354d84
+HEIGHT = 4 if LANES == 16 else 3  # AVX-512 has 32 registers, and AVX2 has 16
 
 
 def _tile(height: int) -> Any:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MANY_ROWS', 'plain', 'is_tracked', 'float_kernel', 'few_rows', 'FastLinear', 'speed_up']
 
-# %% ../../nbs/library/speed/linear.ipynb #7d7cef76
+# %% ../../nbs/library/speed/linear.ipynb #0ac7f555
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from ..model.attention import Attention, fused_attend
 from ..model.gpt import GPT
 from ..parts import AnyModule
-from .prefill import attend_in_strips, keep_freed_memory
-from .table import NoKernel, Operation, address_of, instructions, perform
+from .prefill import attend_in_strips, keep_freed_memory, many_rows
+from .table import NoKernel, Operation, address_of, perform, processor
 
 # %% ../../nbs/library/speed/linear.ipynb #15660bb3
 _PLAIN = (Tensor, nn.Parameter)  # a subclass may keep its numbers anywhere
@@ -40,17 +40,16 @@ def is_tracked() -> bool:
         return True
     return torch.jit.is_tracing() or torch.is_autocast_enabled("cpu")
 
-# %% ../../nbs/library/speed/linear.ipynb #5fdb1e01
-MANY_ROWS = 48
+# %% ../../nbs/library/speed/linear.ipynb #c86d19a9
+MANY_ROWS = 32
 
 
 def float_kernel(n_rows: int) -> int:
     "The address of the kernel that multiplies so many rows of floats."
-    if n_rows < MANY_ROWS:
-        return address_of("kernel.product")
-    if instructions() == "portable":
+    for_few = address_of("kernel.product")
+    if n_rows >= MANY_ROWS and processor().LANES < 16:
         raise NoKernel("PyTorch multiplies many rows faster on this processor")
-    return address_of("long_product.product")
+    return for_few if n_rows < MANY_ROWS else address_of("long_product.product")
 
 
 def few_rows(x: Tensor, weight: Tensor, scales: Any, bias: Tensor | None) -> Tensor:
@@ -66,6 +65,8 @@ def few_rows(x: Tensor, weight: Tensor, scales: Any, bias: Tensor | None) -> Ten
             added = 0 if bias is None else plain(bias, d_out).data_ptr()
             perform([Operation(float_kernel(n_rows), False, *rows, added)])
             return y
+        if x.numel() >= MANY_ROWS * weight.shape[-1] and type(weight) in _PLAIN:
+            return many_rows(x, weight, bias)
     return F.linear(x, weight, bias)
 
 # %% ../../nbs/library/speed/linear.ipynb #84234522

@@ -21,8 +21,8 @@ from decoder_nb.speed.vectors import (
     transpose,
 )
 
-# %% ../../nbs/library/speed/long_product.ipynb #02a14a55
-HEIGHT, WIDTH = 6, 4 if LANES == 16 else 2  # a tile's rows, and its vectors of outputs
+# %% ../../nbs/library/speed/long_product.ipynb #2add0d6a
+HEIGHT, WIDTH = 6, 4  # a tile's rows, and its vectors of outputs
 DEPTH, BLOCK = 128, 512  # the inputs in a piece, and the rows that it serves
 _SUMS, _PACKED = HEIGHT * WIDTH, DEPTH * WIDTH
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Replay', 'which_path']
 
-# %% ../../nbs/library/speed/replay.ipynb #aafccf3a
+# %% ../../nbs/library/speed/replay.ipynb #f2fd6c1f
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ from ..model.window_cache import WindowCache
 from .form import Form
 from .linear import is_tracked
 from .obstacles import Watch, edited, obstacle
-from .table import NoKernel, instructions
+from .table import NoKernel, processor
 from .walk import Walk
 
 # %% ../../nbs/library/speed/replay.ipynb #6d3acbcc
@@ -50,7 +50,7 @@ class Replay:
                 return self.form.run(step, logits_to_keep)
         return self.model(ids, real, memory, cache, logits_to_keep=logits_to_keep)
 
-# %% ../../nbs/library/speed/replay.ipynb #e1bec1fd
+# %% ../../nbs/library/speed/replay.ipynb #733a187d
 def which_path(model: Model) -> str:
     "How `model` would take a step of generation now, and if by the ordinary path, why."
     decoder = decoder_of(model)
@@ -65,4 +65,4 @@ def which_path(model: Model) -> str:
     if replay.reason:
         return f"ordinary: {replay.reason}"
     n = len(replay.form.walk.blocks) + len(replay.form.walk.head)
-    return f"replayed: {n} operations, with {instructions()} instructions"
+    return f"replayed: {n} operations, with {processor().INSTRUCTIONS} instructions"

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LAYER_NORM', 'RMS_NORM', 'RELU', 'GELU', 'GELU_TANH', 'SILU', 'SCALE', 'WIDEST_HEAD', 'PIECE', 'Operation',
-           'NoKernel', 'address_of', 'instructions', 'perform', 'Blank', 'Table']
+           'NoKernel', 'address_of', 'processor', 'perform', 'Blank', 'Table']
 
 # %% ../../nbs/library/speed/table.ipynb #77701fb7
 import threading
@@ -63,7 +63,7 @@ LAYER_NORM, RMS_NORM, RELU, GELU, GELU_TANH, SILU, SCALE = range(7)
 WIDEST_HEAD = 256
 _PLACES = {name: place for place, name in enumerate(Operation._fields)}
 
-# %% ../../nbs/library/speed/table.ipynb #6902bc6f
+# %% ../../nbs/library/speed/table.ipynb #d5b1a37b
 class NoKernel(ValueError):
     "Why a compiled kernel cannot do the work."
 
@@ -93,9 +93,9 @@ def address_of(kernel: str) -> int:
         raise NoKernel(_failures[0])
 
 
-def instructions() -> str:
-    "Which of the processor's instructions the kernels use. Ask once one has compiled."
-    return import_module("decoder_nb.speed.vectors").INSTRUCTIONS
+def processor() -> Any:
+    "What kernels are compiled for: `LANES` and 8-bit `INSTRUCTIONS`. Compile one first."
+    return import_module("decoder_nb.speed.vectors")
 
 
 def perform(operations: Any) -> None:

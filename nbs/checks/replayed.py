@@ -15,15 +15,26 @@ from decoder_nb import GPT, Config, EncoderDecoder, quantize_int8, speed_up
 from decoder_nb.decoding.loop import Stepper
 from decoder_nb.guards import PAD
 from decoder_nb.model.encoder_decoder import decoder_of
+from decoder_nb.parts import declares
 from decoder_nb.speed.linear import MANY_ROWS, few_rows
 from decoder_nb.speed.quantize import HADAMARD, Int8Embedding, Int8Linear, Int8Matrix
-from decoder_nb.speed.table import instructions
+from decoder_nb.speed.vectors import INSTRUCTIONS, LANES
 from decoder_nb.testing import randomize
 
 
 def only_replayed():
     """Within a `with`, a step that takes the ordinary path is an error."""
-    return patch.object(GPT, "__call__", side_effect=AssertionError("It was not replayed."))
+
+    def refuse(model, ids, *inputs, **options):
+        assert ids.numel() > most_replayed(model), "It was not replayed."
+        return nn.Module.__call__(model, ids, *inputs, **options)
+
+    return patch.object(GPT, "__call__", refuse)
+
+
+def most_replayed(model):
+    """Without AVX-512, a call with many rows of floats is left to PyTorch."""
+    return 10**9 if LANES == 16 or declares(model, "is_quantized") else MANY_ROWS - 1
 
 
 def replayed_logits(model, rows, memory=None, n_steps=3):
@@ -31,8 +42,9 @@ def replayed_logits(model, rows, memory=None, n_steps=3):
     decoder, length = decoder_of(model), max(map(len, rows))
     step = Stepper(decoder, rows, memory, decoder.new_cache(len(rows), length))
     ids, first, found = step.ids, max(length - n_steps, 1), []
+    chunk = most_replayed(model) // len(rows)
     with only_replayed():
-        for stop in range(first, length + 1):
+        for stop in [*range(chunk, first, chunk), *range(first, length + 1)]:
             step.ids = ids[:, :stop]
             found.append(step.logits(stop - step.cache.length))
     return torch.cat(found, dim=1)
@@ -141,18 +153,16 @@ def check_kernels(n_products, n_models):
     check_largest_codes()
     for _ in range(n_products):
         sizes = (
-            [1, 2, 3, 4, 5, 9, 47, 48, 150, 520],
+            [1, 2, 3, 4, 5, 9, 31, 32, 150, 520],
             [1, 15, 16, 64, 100, 320],
             range(1, 150),
         )
         check_products(*map(rng.choice, sizes), rng.random() < 0.5, rng.random() < 0.5)
-    # With no wide vectors, many rows of floats are left to PyTorch.
-    longest = (MANY_ROWS - 1) // 3 if instructions() == "portable" else 150
     for _ in range(n_models):
-        check_model(rng, rng.choice([4, longest]))
+        check_model(rng, rng.choice([4, 10, 150]))
 
 
 if __name__ == "__main__":
     torch.set_num_threads(int(sys.argv[1]))
     check_kernels(150, 60)
-    print(instructions())
+    print(INSTRUCTIONS)
