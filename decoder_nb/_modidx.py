@@ -123,6 +123,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'decoder_nb/decoding/picking.py'),
                                              'decoder_nb.decoding.picking.draw': ( 'library/decoding/picking.html#draw',
                                                                                    'decoder_nb/decoding/picking.py'),
+                                             'decoder_nb.decoding.picking.lower_repeats': ( 'library/decoding/picking.html#lower_repeats',
+                                                                                            'decoder_nb/decoding/picking.py'),
                                              'decoder_nb.decoding.picking.survivors': ( 'library/decoding/picking.html#survivors',
                                                                                         'decoder_nb/decoding/picking.py')},
             'decoder_nb.decoding.rules': { 'decoder_nb.decoding.rules.Request': ( 'library/decoding/rules.html#request',

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from .options import Options
-from .picking import draw, survivors
+from .picking import draw, lower_repeats, survivors
 from decoder_nb.decoding.sampling import (
     ban_repeated_ngrams,
     ban_sequences,
@@ -120,11 +120,14 @@ class Rules:
     def adjust(self, ids: Tensor, logits: Tensor, rows: Sequence[int]) -> Tensor:
         "Apply penalties, bans and forced tokens. `rows` are the rows still in the batch."
         options, n_new = self.options, ids.shape[1] - self.width
-        if options.repetition_penalty != 1:
+        logits = logits.clone()
+        if options.repetition_penalty != 1 and _suits_numpy(logits):
+            lower_repeats(ids, logits, options.repetition_penalty)
+        elif options.repetition_penalty != 1:
             logits = penalize_repeats(ids, logits, options.repetition_penalty)
         if options.no_repeat_ngram_size:
             logits = ban_repeated_ngrams(ids, logits, options.no_repeat_ngram_size)
-        logits = ban_sequences(ids, logits, self.banned).clone()
+        logits = ban_sequences(ids, logits, self.banned)
 
         for i, request in enumerate(self.requests[row] for row in rows):
             n_prompt, least = len(request.prompt), options.min_new_tokens
@@ -167,15 +170,15 @@ class Rules:
     def pick(self, logits: Tensor, rows: Sequence[int]) -> Tensor:
         "Choose a token from each row of adjusted `logits`: (rows, 1)."
         scores: Any = logits.detach().numpy() if _suits_numpy(logits) else logits
-        tokens = torch.as_tensor(scores.argmax(-1)[:, None], device=logits.device)
-        if not all(math.isfinite(logit) for [logit] in logits.gather(1, tokens).tolist()):
+        best = scores.argmax(-1)
+        if not all(map(math.isfinite, scores[range(len(best)), best].tolist())):
             raise ValueError("The options or a logits processor left no token to choose.")
         if not self.options.do_sample:
-            return tokens
+            return torch.as_tensor(best[:, None], device=logits.device)
         own = [self.requests[row].randomness(logits.device) for row in rows]
         if _suits_numpy(logits):
             drawn = map(draw, logits, [self.options] * len(rows), own)
-            return tokens.new_tensor([[token] for token in drawn])
+            return torch.tensor([[token] for token in drawn], device="cpu")
         chances = self.distribution(logits)
         if self.options.seed is None:
             return torch.multinomial(chances, 1)

@@ -95,7 +95,7 @@ def _to_floats(_: Any, vector: Any) -> Any:
     kind = Vector(types.float32, vector.n)
     return kind(vector), lambda c, b, s, a: b.sitofp(a[0], c.get_value_type(kind))
 
-# %% ../../nbs/library/speed/panels.ipynb #af0e5a41
+# %% ../../nbs/library/speed/panels.ipynb #0d18d7d6
 HEIGHT, WIDTH = (8, 2) if LANES == 16 else (4, 1) if LANES == 8 else (2, 1)
 
 
@@ -107,7 +107,7 @@ def _tile(height: int, width: int) -> Any:
         n_groups = -(-op.d_in // 64)
         x, w, scales = ints(op.source), ints(op.weight), floats(op.scales)
         # Several rows come back to this panel, so they ask for the next one.
-        ahead, x_width = 256 * (1 if height == 1 else n_groups), 18 * n_groups + 1
+        ahead, x_width = 256 * (4 if height == 1 else n_groups), 18 * n_groups + 1
         sums, totals = room(size, spread(np.int32(0), 16)), room(size, spread(0, 16))
         inputs, groups = room(height, np.intp(0)), room(width, np.intp(0))
         for i in range(size):
