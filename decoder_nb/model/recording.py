@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from .attention import attend, attention_weights, fused_attend
 from .cache import KVCache
-from ..parts import blocks_of
+from ..parts import blocks_of, plain_form
 
 # %% ../../nbs/library/model/recording.ipynb #c86909d4
 @contextmanager
@@ -76,7 +76,7 @@ def _noting(noted: dict[str, Tensor], kind: str, function: Callable) -> Callable
     def noting(q: Tensor, k: Tensor, v: Tensor, mask: Any, **options: Any) -> Tensor:
         with torch.no_grad():
             # A faster form of ours says so in `same_as`.
-            if getattr(function, "same_as", function) in (attend, fused_attend):
+            if plain_form(function) in (attend, fused_attend):
                 keys = k.repeat_interleave(q.shape[1] // k.shape[1], dim=1)
                 terms = options["score_bias"], options["scale"]
                 noted[kind] = attention_weights(q, keys, mask, *terms)

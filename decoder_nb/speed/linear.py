@@ -40,7 +40,7 @@ def is_tracked() -> bool:
         return True
     return torch.jit.is_tracing() or torch.is_autocast_enabled("cpu")
 
-# %% ../../nbs/library/speed/linear.ipynb #c86d19a9
+# %% ../../nbs/library/speed/linear.ipynb #67dfcd2a
 MANY_ROWS = 32
 
 
@@ -56,7 +56,7 @@ def few_rows(x: Tensor, weight: Tensor, scales: Any, bias: Tensor | None) -> Ten
     "`F.linear`, by our kernels where they can serve. `scales` go with groups of weights."
     if scales is not None:
         weight = (weight.unflatten(1, (scales.shape[1], -1)) * scales[..., None]).flatten(1)
-    if type(x) is Tensor and x.is_cpu and not is_tracked():
+    if type(x) is Tensor and x.is_cpu and x.dtype is torch.float32 and not is_tracked():
         with suppress(NoKernel):
             d_out, d_in = plain(weight, len(weight), weight.shape[-1]).shape
             x, n_rows = plain(x.contiguous(), *x.shape[:-1], d_in), x.numel() // d_in
@@ -65,7 +65,11 @@ def few_rows(x: Tensor, weight: Tensor, scales: Any, bias: Tensor | None) -> Ten
             added = 0 if bias is None else plain(bias, d_out).data_ptr()
             perform([Operation(float_kernel(n_rows), False, *rows, added)])
             return y
-        if x.numel() >= MANY_ROWS * weight.shape[-1] and type(weight) in _PLAIN:
+        if (
+            x.numel() >= MANY_ROWS * weight.shape[-1]
+            and type(weight) in _PLAIN
+            and weight.layout is torch.strided
+        ):
             return many_rows(x, weight, bias)
     return F.linear(x, weight, bias)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['CHECKSUM', 'obstacle', 'mirrored', 'edited', 'Watch']
 
-# %% ../../nbs/library/speed/obstacles.ipynb #249df7fd
+# %% ../../nbs/library/speed/obstacles.ipynb #4bca9652
 import inspect
 from functools import cache
 from operator import is_
@@ -13,6 +13,7 @@ from types import CodeType
 from typing import Any
 from zlib import crc32
 
+import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
@@ -26,9 +27,10 @@ from decoder_nb.model import (
     rotary,
 )
 from ..model import cache as kv
-from ..parts import is_foreign
+from ..parts import Dropout, drops_out, is_foreign, plain_form
+from . import linear, prefill, quantize
 
-# %% ../../nbs/library/speed/obstacles.ipynb #9efafb64
+# %% ../../nbs/library/speed/obstacles.ipynb #469e8b0e
 _METHODS = {"run", "predict", "residual", "gather"}  # as well as `forward`
 _FUNCTIONS = attention.attend, attention.fused_attend
 
@@ -44,15 +46,12 @@ def obstacle(parts: dict[str, nn.Module]) -> str | None:
             return f"{name}, a {type(part).__name__}, has code of its own"
         if part._forward_hooks or part._forward_pre_hooks:
             return f"{name} has a hook"
-        if (
-            "attend" in own
-            and getattr(own["attend"], "same_as", own["attend"]) not in _FUNCTIONS
-        ):
+        if "attend" in own and plain_form(own["attend"]) not in _FUNCTIONS:
             return f"{name} has another attention function"
     return None
 
-# %% ../../nbs/library/speed/obstacles.ipynb #9e458448
-CHECKSUM = 648637601
+# %% ../../nbs/library/speed/obstacles.ipynb #e80da18e
+CHECKSUM = 428704476
 
 
 def mirrored() -> list[Any]:
@@ -64,7 +63,9 @@ def mirrored() -> list[Any]:
         *(attention.MultiHeadAttention.forward, attention.Attention.gather),
         *(attention.split_heads, attention.merge_heads, attention.fused_attend),
         *(cross_attention.CrossAttention.forward, rotary.Rotary.forward),
-        *(masks.causal_mask, kv.KVCache.append),
+        *(attention.attend, attention.attention_weights, prefill.attend_in_strips),
+        *(masks.causal_mask, kv.KVCache.append, Dropout.forward, drops_out),
+        *(linear.FastLinear.forward, quantize.Int8Linear.forward),
     ]
 
 
@@ -76,12 +77,15 @@ def _checksum(*codes: CodeType) -> int:
 def edited() -> str | None:
     "Why the walk may not match the library's code, if it may not."
     try:
+        for layer in (nn.Linear, nn.LayerNorm, nn.RMSNorm):
+            if layer.forward.__globals__["__name__"] != layer.__module__:
+                return f"PyTorch's {layer.__name__} was patched"
         found = _checksum(*(function.__code__ for function in mirrored()))
     except (AttributeError, OSError):  # not a function, or one with no file
         return "the source of the model's code cannot be found"
     return None if found == CHECKSUM else f"the model's code was edited (checksum {found})"
 
-# %% ../../nbs/library/speed/obstacles.ipynb #55824dda
+# %% ../../nbs/library/speed/obstacles.ipynb #0a8bc173
 _SETTINGS = {"config", "attend", "scale", "causal", "pre_norm", "activation", "eps"}
 _SETTINGS |= {"theta", "scaling"}
 
@@ -103,7 +107,8 @@ class Watch:
             self.names += settings
             self.counted.append(part._modules if type(part) is nn.ModuleList else own)
         self.values: list[Any] = list(map(dict.get, self.tables, self.names))
-        self.tensors = [value for value in self.values if hasattr(type(value), "data_ptr")]
+        self.tensors = [v for v in self.values if type(v) in (Tensor, nn.Parameter)]
+        self.tensors = [t for t in self.tensors if t.layout is torch.strided]
         self.facts = self._facts()
 
     def _facts(self) -> Any:

@@ -21,7 +21,7 @@ from .obstacles import Watch, edited, obstacle
 from .table import NoKernel, processor
 from .walk import Walk
 
-# %% ../../nbs/library/speed/replay.ipynb #6d3acbcc
+# %% ../../nbs/library/speed/replay.ipynb #6be5969c
 class Replay:
     "Stands in for a decoder through one generation, by its tables where it can."
 
@@ -35,7 +35,7 @@ class Replay:
         self.reason = obstacle(parts) or edited()
         if self.reason is None:
             try:
-                self.watch, self.form = Watch([*parts.values()]), Form(Walk(self.model))
+                self.form, self.watch = Form(Walk(self.model)), Watch([*parts.values()])
             except NoKernel as refusal:
                 self.reason = str(refusal)
 

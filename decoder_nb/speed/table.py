@@ -104,7 +104,7 @@ def perform(operations: Any) -> None:
     with _lock:
         _loop().run(rows, rows.item(0, _PLACES["n_rows"]), torch.get_num_threads())
 
-# %% ../../nbs/library/speed/table.ipynb #01279544
+# %% ../../nbs/library/speed/table.ipynb #06f49aad
 class Blank(NamedTuple):
     "A field that is filled in anew for each run."
 
@@ -155,7 +155,7 @@ class Table:
         self.rows[:, _PLACES["n_rows"]] = n_rows
         # Fetching a weight takes about as long as sixteen multiplications by it.
         n_pieces = 1 + self.n_weights * max(n_rows, 16) // PIECE
-        length = -(-len(self.rows) // n_pieces)
+        length = -(-len(self.rows) // n_pieces) or 1
         for first in range(0, len(self.rows), length):
             perform(self.rows[first : first + length])
 

@@ -26,7 +26,7 @@ from .linear import FastLinear, plain
 from .quantize import Int8Linear, rounded_width
 from .table import Blank, NoKernel
 
-# %% ../../nbs/library/speed/walk.ipynb #7b04d606
+# %% ../../nbs/library/speed/walk.ipynb #59754471
 class Rows(NamedTuple):
     "Room for a vector for each token of a step."
 
@@ -103,7 +103,7 @@ class Walk:
 
     def norm(self, norm: Any, target: Rows) -> Rows:
         self.expect(norm, nn.LayerNorm, nn.RMSNorm)
-        d, bias = target.width, norm._parameters.get("bias")
+        d, bias = target.width, norm.bias if type(norm) is nn.LayerNorm else None
         fits = norm.normalized_shape == (d,) and norm.weight is not None
         self.expect(norm, type(norm), fits=fits)
         self.table.add(
