@@ -17,7 +17,8 @@ from write_blanks import BLANKS, blanks
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
-LAST_SHAPED_LESSON = "18"  # the end of "The decoder" and "Decoding"
+# Those of "The decoder", "Decoding" and "Speed".
+SHAPED_LESSONS = [f"{n:02}" for n in (*range(19), *range(37, 43))]
 LONGEST_BARE_CELL = 25
 FOR_ALL = {"guards", "parts", "reading"}  # import nothing; anything may import them
 MAY_IMPORT = {
@@ -159,7 +160,7 @@ def wrong_shape(name: str, cells: list[dict]) -> Iterator[str]:
 
 def book_faults() -> Iterator[str]:
     for path, cells in pages().items():
-        if path.parent == NOTEBOOKS and path.name[:2] <= LAST_SHAPED_LESSON:
+        if path.parent == NOTEBOOKS and path.name[:2] in SHAPED_LESSONS:
             yield from wrong_shape(path.name, cells)
         yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
         # The site shows stored outputs, so a figure that was never stored is just absent.

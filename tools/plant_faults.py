@@ -93,7 +93,7 @@ FAULTS = {
             "n_new > self.max_len",
             "n_new > self.max_len + 1",
         ),
-        Fault("beams leave the cache as it is", "filled.index_select(0, rows)", "filled"),
+        Fault("beams leave the cache as it is", "select(0, origins)", "select(0, places)"),
         Fault(
             "padding stays with its old row",
             ".to(rows.device)[rows]",
@@ -137,8 +137,33 @@ FAULTS = {
             "self.cache.length",
         ),
     ],
+    "decoding/picking.py": [
+        Fault("top-p keeps too few", "large >= rising[n_cut]", "large > rising[n_cut]"),
+    ],
+    "speed/obstacles.py": [
+        Fault("a subclass is recorded away", "is_foreign(part) or ", ""),
+        Fault(
+            "a moved weight goes unseen", "list(map(Tensor.data_ptr, self.tensors)),", ""
+        ),
+        Fault("a new hook goes unseen", "RemovableHandle.next_id,", ""),
+    ],
+    "speed/form.py": [
+        Fault(
+            "a moved cache goes unseen",
+            'pair[0] is not filling.get(("keys", i))',
+            '("keys", i) not in filling',
+        ),
+    ],
+    "speed/attention.py": [
+        Fault("earlier tiles are not shrunk", "so_far, shrinks[r],", "so_far, 1.0,"),
+    ],
+    "speed/rounding.py": [
+        Fault("int8 logits are shifted", "[18 * n_groups] = shift", "[18 * n_groups] = 0"),
+    ],
+    "speed/table.py": [
+        Fault("Ctrl-C waits for the whole table", "max(n_rows, 16) // PIECE", "0"),
+    ],
     "speed/compiled.py": [
-        Fault("a subclass is compiled away", "if is_foreign(part):", "if False:"),
         Fault("the compiled step skips the head's scale", "model.predict(", "model.head("),
     ],
 }
@@ -157,7 +182,8 @@ def first_failure(module: str, fault: Fault | None) -> str | None:
             compile(source, module, "exec")  # or any test would find it
             path.write_text(source, encoding="utf-8")
         environment = os.environ | ENVIRONMENT | {"PYTHONPATH": folder}
-        for name in TESTS:
+        # The replayed step notices any edit to the core, so there it would prove nothing.
+        for name in ["replay"] * (not module or module.startswith("speed/")) + TESTS:
             command = ["nbdev-test", f"nbs/checks/{name}.ipynb"]
             ran = subprocess.run(command, cwd=copy, env=environment, capture_output=True)
             if ran.returncode:
