@@ -107,7 +107,7 @@ def sampling(ask: Any, ids: list[int]) -> dict[str, Any]:
         return (b + c) / (a + d)
 
     floats, int8 = ({label: partial(ratio, label)} for label in OURS)
-    return in_turns(floats, rounds=3) | in_turns(int8, rounds=7)
+    return in_turns(floats, rounds=3) | in_turns(int8, rounds=9)
 
 
 def compare(name: str, folder: Path, ids: list[int]) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def translation(path: Path) -> dict[str, Any]:
         for n, w in written.items()
     }
     both = zip(written["decoder_nb"], written["transformers"], strict=True)
-    return result | {"identical": sum(a == b for a, b in both), "machine": machine()}
+    return result | {"identical": sum(a == b for a, b in both)}
 
 
 def perplexity(path: Path) -> dict[str, Any]:

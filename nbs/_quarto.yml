@@ -77,8 +77,11 @@ website:
       - section: Speed
         contents:
           - 37_where_time_goes.ipynb
+          - 38_attention_in_tiles.ipynb
           - 39_faster_products.ipynb
           - 40_quantisation.ipynb
+          - 41_replaying_a_step.ipynb
+          - 42_many_texts_at_once.ipynb
       - section: Guides
         contents:
           - guides/generate.ipynb
