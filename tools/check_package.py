@@ -158,8 +158,21 @@ def wrong_shape(name: str, cells: list[dict]) -> Iterator[str]:
             yield f"{name}: a cell has {n_lines} lines. Grow it in smaller steps."
 
 
+def unseeded(name: str, sources: list[str]) -> Iterator[str]:
+    """A check on numbers that differ from run to run will one day fail by chance."""
+    draw = r"\b(torch\.rand\w*|nn\.Linear|nn\.Embedding)\((?!.*generator=)"
+    code = "\n".join(s for s in sources if not re.search(r"^#\| export", s, re.MULTILINE))
+    before, seed, _ = code.partition("torch.manual_seed(")
+    words = "def|class" if seed else "class"  # a function may be called after the seed
+    before = re.sub(rf"^({words}) .*\n(([ )].*)?\n)*", "", before, flags=re.MULTILINE)
+    if found := re.search(draw, before):
+        yield f"{name}: call torch.manual_seed before {found[1]}."
+
+
 def book_faults() -> Iterator[str]:
     for path, cells in pages().items():
+        code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+        yield from unseeded(path.relative_to(NOTEBOOKS).as_posix(), code)
         if path.parent == NOTEBOOKS and path.name[:2] in SHAPED_LESSONS:
             yield from wrong_shape(path.name, cells)
         yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
@@ -189,6 +202,9 @@ def blind_spots(sources: dict[str, str]) -> Iterator[str]:
     for text in ("See chapter 3.", "[chapter 3](02_masks.ipynb)", "[2a](02_masks.ipynb)"):
         if not any(wrong_numbers(NOTEBOOKS / "index.ipynb", text)):
             yield f"wrong_numbers misses `{text}`."
+    for code in (["x = torch.randn(3)"], ["a = nn.Linear(2, 2)", "torch.manual_seed(0)"]):
+        if not any(unseeded("planted", code)):
+            yield f"unseeded misses `{code[0]}`."
     listing = {"cell_type": "code", "source": ["pass\n"] * (LONGEST_BARE_CELL + 1)}
     if len(list(wrong_shape("listing", [listing]))) != 4:
         yield "wrong_shape misses a fault in a lesson that is one long cell."
