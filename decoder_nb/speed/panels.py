@@ -161,9 +161,7 @@ def product(operation: Any, part: int, n_parts: int) -> None:
     "Rounded inputs times packed weights, plus `bias`; into `target`, or added to it."
     op = operation[0]
     (first, stop), (start, end) = (0, op.n_rows), (0, -(-op.d_out // 16))
-    if (
-        op.n_rows >= 48 * n_parts
-    ):  # enough arithmetic to hide every part's fetching all of W
+    if op.n_rows >= 48 * n_parts:  # enough arithmetic to hide each part's fetching all of W
         first, stop = share(op.n_rows, part, n_parts)
     else:
         start, end = share(end, part, n_parts)

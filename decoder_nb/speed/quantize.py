@@ -103,10 +103,9 @@ class Int8Linear(nn.Module):
     def operands(self) -> tuple[dict[str, Any], dict[str, Any]]:
         "The checked tensors that rounding needs, and those that the product needs."
         balance, packed = self.matrix.operands(self.out_features, self.in_features)
-        bias = self.bias
-        return balance, packed | (
-            {} if bias is None else {"bias": plain(bias, self.out_features)}
-        )
+        if self.bias is not None:
+            packed["bias"] = plain(self.bias, self.out_features)
+        return balance, packed
 
     def forward(self, x: Tensor) -> Tensor:
         if type(x) is Tensor and not is_tracked():
@@ -151,10 +150,8 @@ class Int8Embedding(nn.Module):
         return self.matrix(ids)
 
     def _look_up(self, ids: Tensor) -> Tensor:
-        matrix, rows = (
-            self.matrix,
-            plain(ids.int().contiguous(), *ids.shape, dtype=torch.int32),
-        )
+        matrix = self.matrix
+        rows = plain(ids.int().contiguous(), *ids.shape, dtype=torch.int32)
         balance, packed = matrix.operands(matrix.n_rows, matrix.n_columns)
         if not 0 <= ids.numpy().min() <= ids.numpy().max() < matrix.n_rows:
             raise IndexError(f"An id is outside the table, 0 to {matrix.n_rows - 1}.")
