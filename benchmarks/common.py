@@ -25,13 +25,16 @@ GPT2, SMOL, T5 = (
 )
 
 
+def stored() -> dict[str, Any]:
+    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+
+
 def store(name: str, result: Any) -> None:
     """Replace one measurement in the file that the benchmarks page shows."""
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     rounded = json.loads(
         json.dumps(result), parse_float=lambda text: float(f"{float(text):.6g}")
     )
-    RESULTS.write_text(json.dumps(results | {name: rounded}, indent=1) + "\n")
+    RESULTS.write_text(json.dumps(stored() | {name: rounded}, indent=1) + "\n")
     print(name, json.dumps(rounded), flush=True)
 
 

@@ -17,7 +17,7 @@ from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from common import GPT2, SMOL, T5, in_turns, machine, status_megabytes, store, timed
+from common import GPT2, SMOL, T5, in_turns, machine, status_megabytes, store, stored, timed
 from engines import ENGINES, HELD_TO, convert, llama_bench
 
 TEXT = " ".join(topics["assignment"].split())
@@ -182,7 +182,7 @@ if __name__ == "__main__":
     from decoder_nb.speed.limits import arithmetic, bandwidth
 
     limits = {"GB/s": bandwidth() / 1e9, "GFLOP/s": arithmetic() / 1e9}
-    store("machine", machine("torch", "numba", "transformers", "ctranslate2") | limits)
+    run = {"machine": machine("torch", "numba", "transformers", "ctranslate2") | limits}
     for model in (GPT2, SMOL, T5):
         text = load_tokenizer(model).encode(TEXT)
         with tempfile.TemporaryDirectory() as scratch:
@@ -190,6 +190,8 @@ if __name__ == "__main__":
             found = compare(model, Path(scratch), text)
             for older in HELD_TO if model != T5 else ():
                 found[older] = held_back(model, Path(scratch), text, older)
-        store(model, found)
-    store("start-up", start_up())
-    store("speculation", speculation())
+        run[model] = found
+        print(model, found, flush=True)
+    run |= {"start-up": start_up(), "speculation": speculation()}
+    # A run replaces the last one on this kind of processor, and leaves the others.
+    store("peers", stored().get("peers", {}) | {run["machine"]["processor"]: run})
