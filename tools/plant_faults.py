@@ -158,6 +158,7 @@ FAULTS = {
         Fault("earlier tiles are not shrunk", "so_far, shrinks[r],", "so_far, 1.0,"),
     ],
     "speed/rounding.py": [
+        Fault("a pair of inputs can overflow", "x + _neighbours(x)", "x"),
         Fault("int8 logits are shifted", "[18 * n_groups] = shift", "[18 * n_groups] = 0"),
     ],
     "speed/table.py": [

@@ -48,7 +48,7 @@ def float_kernel(n_rows: int) -> int:
     "The address of the kernel that multiplies so many rows of floats."
     for_few = address_of("kernel.product")
     if n_rows >= MANY_ROWS and processor().LANES < 16:
-        raise NoKernel("PyTorch multiplies many rows faster on this processor")
+        raise NoKernel("many rows of floats are left to PyTorch on this processor")
     return for_few if n_rows < MANY_ROWS else address_of("long_product.product")
 
 

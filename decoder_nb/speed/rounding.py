@@ -15,7 +15,6 @@ from numba import types
 from .jit import inlined, share
 from decoder_nb.speed.vectors import (
     I32,
-    INSTRUCTIONS,
     ROUNDER,
     Vector,
     flags,
@@ -50,6 +49,12 @@ def rotate(_: Any, group: Any) -> Any:
 
 
 @word
+def _neighbours(_: Any, group: Any) -> Any:
+    places = [i ^ 1 for i in range(64)]
+    return group(group), lambda c, b, s, a: pick(b, a[0], a[0], places)
+
+
+@word
 def _lowest_bytes(_: Any, vector: Any) -> Any:
     whole, narrow = ir.VectorType(I32, vector.n), ir.VectorType(ir.IntType(8), vector.n)
     kind = Vector(types.int8, vector.n)
@@ -66,7 +71,7 @@ def _group(address: int, start: int, end: int) -> Any:
     return load(padded, 0, 64)
 
 # %% ../../nbs/library/speed/rounding.ipynb #bbcb3388
-EXCESS = 128 if INSTRUCTIONS == "VNNI" else 0  # what the product leaves in every weight
+EXCESS = 128  # what is added to every weight, so that it has no sign
 
 
 def round_inputs(operation: Any, part: int, n_parts: int) -> None:
@@ -82,7 +87,9 @@ def round_inputs(operation: Any, part: int, n_parts: int) -> None:
                 shift += total(x * _group(op.mean, 64 * g, op.d_in))
                 x = x * _group(op.columns, 64 * g, op.d_in)
             x = rotate(x)
-            size = max(largest(larger(0 - x, x)), np.float32(1e-30))
+            pairs = x + _neighbours(x)
+            sizes = larger(larger(0 - pairs, pairs), larger(0 - x, x))
+            size = max(largest(sizes), np.float32(1e-30))
             rounded = x * (np.float32(127) / size) + ROUNDER
             store(target, 18 * g, _lowest_bytes(rounded))
             target[18 * g + 16] = size / np.float32(127 * 8)

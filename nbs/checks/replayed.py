@@ -82,7 +82,8 @@ def check_products(n_rows, d_in, d_out, has_bias, balanced):
     columns, mean = (matrix.columns, matrix.mean) if balanced else (1, torch.zeros(d_in))
     rotation, padding = HADAMARD.double() / 8, (0, -d_in % 64)
     groups = F.pad(x.double() * columns, padding).unflatten(1, (-1, 64)) @ rotation
-    scales = groups.abs().amax(dim=-1, keepdim=True) / 127
+    pairs = groups.unflatten(-1, (-1, 2)).sum(dim=-1)
+    scales = torch.cat([groups, pairs], dim=-1).abs().amax(dim=-1, keepdim=True) / 127
     is_tie = ((groups / scales).frac().abs() - 0.5).abs() < 1e-4
     codes = matrix.codes.movedim(3, 1).flatten(0, 1).flatten(-2)[:d_out] - 128.0
     weights = (codes.double() * matrix.scales.mT.flatten(0, 1)[:d_out, :, None]).flatten(1)
@@ -94,10 +95,12 @@ def check_products(n_rows, d_in, d_out, has_bias, balanced):
 
 @torch.no_grad()
 def check_largest_codes():
-    """Every code is 127 or -127, which overflows an instruction that saturates."""
+    """The largest weights and pairs of inputs, where a sum in 16 bits could overflow."""
     signs = torch.tensor([[1.0], [-1.0]]) * torch.ones(64)
-    x = torch.cat([signs, torch.randn(2, 64).sign()]) @ HADAMARD / 8
-    assert (Int8Linear(Int8Matrix(x), None)(x) - x @ x.T).abs().max() < 1e-4
+    weight = torch.cat([signs, torch.randn(2, 64).sign()]) @ HADAMARD / 8
+    pairs = torch.tensor([[64, 63], [-63, -64], [127, 0], [0, -127], [127, -127]])
+    x = pairs.repeat(1, 32) / 128 @ HADAMARD / 8
+    assert (Int8Linear(Int8Matrix(weight), None)(x) - x @ weight.T).abs().max() < 1e-4
 
 
 def random_model(rng):
