@@ -23,7 +23,7 @@ HELD_TO = {
     "portable": {
         "NUMBA_CPU_NAME": "generic",
         "ATEN_CPU_CAPABILITY": "default",
-        "MKL_ENABLE_INSTRUCTIONS": "SSE4_2",
+        "MKL_CBWR": "COMPATIBLE",  # SSE2; MKL_ENABLE_INSTRUCTIONS is ignored on AMD
         "ONEDNN_MAX_CPU_ISA": "SSE41",
     },
 }
@@ -174,23 +174,12 @@ def write_gguf(model: Any, path: Path) -> None:
     writer.close()
 
 
-def llama_bench(file: Path, n_prompt: int, n_new: int) -> dict[str, Any]:
-    command = [
-        "llama-bench",
-        "-m",
-        file,
-        "-p",
-        n_prompt,
-        "-n",
-        n_new,
-        "-t",
-        THREADS,
-        "-r",
-        1,
-        "-o",
-        "json",
-    ]
+def llama_bench(file: Path, n_prompt: int, n_new: int) -> float:
+    """Seconds for the job that the others do, in which the prompt gives the first token."""
+    job = ["-p", 0, "-n", 0, "-pg", f"{n_prompt},{n_new - 1}"]
+    command = ["llama-bench", "-m", file, *job, "-t", THREADS, "-r", 1, "-o", "json"]
     [result] = json.loads(
         subprocess.run(map(str, command), check=True, capture_output=True).stdout
     )
-    return result
+    assert (result["n_prompt"], result["n_gen"]) == (n_prompt, n_new - 1)
+    return result["avg_ns"] / 1e9

@@ -89,10 +89,9 @@ def race(ask: Any, labels: list[str], ids: list[int], case: Case, **more: Any) -
 
 
 def llama_cpp(folder: Path, case: Case) -> dict[str, Any]:
-    lengths = (case.n_prompt, 0) if case.n_new == 1 else (0, case.n_new)
-
     def run(kind: str) -> float:
-        return llama_bench(folder / f"{kind}.gguf", *lengths)["avg_ts"]
+        taken = llama_bench(folder / f"{kind}.gguf", case.n_prompt, case.n_new)
+        return (case.n_prompt if case.n_new == 1 else case.n_new) / taken
 
     kinds = ("F32", "Q8_0") if case.rows == case.beams == 1 else ()
     return {f"llama.cpp, {kind}": partial(run, kind) for kind in kinds}
