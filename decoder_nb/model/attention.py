@@ -134,6 +134,7 @@ class MultiHeadAttention(Attention):
         self.head_counts = (n_heads, self.n_kv_heads, self.n_kv_heads)
         self.qkv = nn.Linear(d_model, sum(self.head_counts) * self.d_head, self.qkv_bias)
         self.pieces = {"qkv": self.head_counts}  # in what shares the layer is fused
+        self.qk_norm: nn.Module | None = None
 
     def forward(
         self,
@@ -146,6 +147,7 @@ class MultiHeadAttention(Attention):
     ) -> Tensor:  # (batch, time, d_model)
         check_states(x, "x", self.d_model)
         heads = split_heads(self.qkv(x), self.d_head)
+        heads = heads if self.qk_norm is None else self.qk_norm(heads)
         q, k, v = heads.split_with_sizes(self.head_counts, dim=1)
         if rotate is not None:  # one call for all is quicker than one each for q and k
             q, k, _ = rotate(heads).split_with_sizes(self.head_counts, dim=1)

@@ -20,8 +20,10 @@ from .gpt2 import gpt2
 from .image_to_text import image_to_text
 from .llama import llama, mistral
 from .marian_tokenizer import MarianTokenizer
+from .mixtures import mixtral, qwen3_moe
 from .own_format import OWN_TYPE, own_recipe
 from .qwen2 import qwen2
+from .qwen3 import qwen3
 from .recipe import AfterWeight, Recipe, empty_model, fill, require
 from .sizes import check_against_weights, check_settings
 from .t5 import t5
@@ -33,6 +35,9 @@ FAMILIES: dict[str, Callable[[dict[str, Any]], Recipe]] = {
     "llama": llama,
     "mistral": mistral,
     "qwen2": qwen2,
+    "qwen3": qwen3,
+    "mixtral": mixtral,
+    "qwen3_moe": qwen3_moe,
     "t5": t5,
     "bart": bart,
     "marian": marian,

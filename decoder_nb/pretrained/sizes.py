@@ -7,8 +7,10 @@ __all__ = ['MOST_LAYERS', 'WIDEST', 'LONGEST_CONTEXT', 'check_settings', 'check_
 
 # %% ../../nbs/library/pretrained/sizes.ipynb #b04d37f8
 import math
+from itertools import cycle, islice
 from typing import Any
 
+from ..model.config import Config
 from .files import Readers
 from .recipe import Recipe
 
@@ -20,13 +22,20 @@ _WIDTHS = """vocab_size decoder_vocab_size n_embd d_model hidden_size n_inner d_
     intermediate_size encoder_ffn_dim decoder_ffn_dim n_head num_heads d_kv head_dim
     num_attention_heads num_key_value_heads encoder_attention_heads decoder_attention_heads
     image_size patch_size num_channels cross_attention_hidden_size
-    relative_attention_num_buckets relative_attention_max_distance"""
+    relative_attention_num_buckets relative_attention_max_distance
+    moe_intermediate_size num_local_experts num_experts_per_tok decoder_sparse_step"""
 _LIMITS = dict.fromkeys(_LAYERS.split(), MOST_LAYERS) | dict.fromkeys(
     _WIDTHS.split(), WIDEST
 )
 _LIMITS |= dict.fromkeys(["n_positions", "max_position_embeddings"], LONGEST_CONTEXT)
 _NUMBERS = ("_eps", "_epsilon", "dropout", "_pdrop", "dropout_rate", "theta", "_factor")
-_FLAGS = ("tie_word_embeddings", "scale_embedding", "scale_attn_weights", "_bias")
+_FLAGS: tuple[str, ...] = (
+    "tie_word_embeddings",
+    "scale_embedding",
+    "scale_attn_weights",
+    "_bias",
+)
+_FLAGS += ("norm_topk_prob",)
 _SECTIONS = "encoder decoder rope_scaling rope_parameters"
 
 
@@ -57,10 +66,15 @@ def check_against_weights(recipe: Recipe, readers: Readers) -> None:
     longest = max((size for shape in shapes for size in shape), default=0)
     for config in filter(None, [recipe.config, recipe.encoder_config]):
         head = getattr(config, "attention_options", {}).get("d_head") or 1
-        width = max(config.d_model, config.d_ff or 0, config.n_heads * head)
-        if config.n_layers > len(readers) or width > longest:
+        n_layers, d_ff = config.n_layers, config.d_ff or 0
+        if isinstance(config, Config) and config.n_experts and n_layers <= len(readers):
+            layers = list(islice(cycle(config.layers()), n_layers))  # an expert counts too
+            n_layers = sum(layer.n_experts or 1 for layer in layers)
+            d_ff = max(layer.d_ff for layer in layers)
+        width = max(config.d_model, d_ff, config.n_heads * head)
+        if n_layers > len(readers) or width > longest:
             raise ValueError(
-                f"config.json calls for {config.n_layers} layers up to {width} wide, but "
+                f"config.json calls for {n_layers} layers up to {width} wide, but "
                 f"the weights are {len(readers)} tensors, at most {longest} wide. "
                 "Use the config.json that came with them."
             )

@@ -69,14 +69,15 @@ def _work(table: int, n_operations: int, counts: int, n_parts: int) -> None:
         while stop < n_operations and ints(table + stop * _SIZE + 8)[0]:  # it follows
             stop += 1
         claimed, done = counts + 16 * first, counts + 16 * first + 8
-        part = _count(claimed)
-        while part < n_parts:
-            for i in range(first, stop):
-                _perform(table + i * _SIZE, part, n_parts)
-            _count(done)
+        if ints(table + first * _SIZE + 16)[0]:  # it has rows, as an idle expert has not
             part = _count(claimed)
-        while _look(done) < n_parts:
-            pass
+            while part < n_parts:
+                for i in range(first, stop):
+                    _perform(table + i * _SIZE, part, n_parts)
+                _count(done)
+                part = _count(claimed)
+            while _look(done) < n_parts:
+                pass
         first = stop
 
 

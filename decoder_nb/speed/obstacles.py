@@ -21,6 +21,7 @@ from decoder_nb.model import (
     attention,
     block,
     cross_attention,
+    experts,
     gates,
     gpt,
     masks,
@@ -51,7 +52,7 @@ def obstacle(parts: dict[str, nn.Module]) -> str | None:
     return None
 
 # %% ../../nbs/library/speed/obstacles.ipynb #e80da18e
-CHECKSUM = 428704476
+CHECKSUM = 837759238
 
 
 def mirrored() -> list[Any]:
@@ -60,6 +61,7 @@ def mirrored() -> list[Any]:
         *(gpt.GPT.forward, gpt.GPT.predict, gpt.Stack.forward, gpt.Stack.run),
         *(block.DecoderBlock.forward, block.DecoderBlock.residual),
         *(block.FeedForward.forward, gates.GatedFeedForward.forward),
+        *(experts.route, experts.MixtureOfExperts.forward, gates.QKNorm.forward),
         *(attention.MultiHeadAttention.forward, attention.Attention.gather),
         *(attention.split_heads, attention.merge_heads, attention.fused_attend),
         *(cross_attention.CrossAttention.forward, rotary.Rotary.forward),
@@ -87,7 +89,7 @@ def edited() -> str | None:
 
 # %% ../../nbs/library/speed/obstacles.ipynb #0a8bc173
 _SETTINGS = {"config", "attend", "scale", "causal", "pre_norm", "activation", "eps"}
-_SETTINGS |= {"theta", "scaling"}
+_SETTINGS |= {"theta", "scaling", "n_chosen", "normalize"}
 
 
 class Watch:

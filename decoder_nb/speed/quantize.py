@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..model.embeddings import TokenEmbedding
-from ..parts import AnyModule, declares, inside_blocks
+from ..parts import AnyModule, declares, outside_blocks
 from .linear import is_tracked, plain
 from .table import NoKernel, Operation, address_of, perform
 
@@ -162,16 +162,16 @@ class Int8Embedding(nn.Module):
 # %% ../../nbs/library/speed/quantize.ipynb #669666e8
 def quantize_layers(model: nn.Module, names: Iterable[str]) -> None:
     "Replace the linear layers and token tables among `names`. Name tied layers together."
-    tables = {part.tokens for part in model.modules() if isinstance(part, TokenEmbedding)}
-    inner = inside_blocks(model)
+    outer = outside_blocks(model)  # a few, where the blocks of a mixture hold thousands
+    tables = {part.tokens for part in outer if isinstance(part, TokenEmbedding)}
     # Tied layers are found by their matrix, before any is freed and its id used again.
     found = [
-        (name, id(layer.weight), layer not in inner)
+        (name, id(layer.weight), layer in outer)
         for name, layer in ((name, model.get_submodule(name)) for name in names)
         if (isinstance(layer, nn.Linear) or layer in tables)
         and getattr(layer, "may_quantize", True)
     ]
-    del tables, inner  # or they would keep every float matrix alive
+    del tables, outer  # or they would keep every float matrix alive
     matrices: dict[int, Int8Matrix] = {}
     for name, key, balanced in found:
         layer: Any = model.get_submodule(name)

@@ -15,6 +15,7 @@ from ..model.cache import KVCache
 from ..model.encoder_decoder import Model, decoder_of
 from ..model.gpt import GPT
 from ..model.window_cache import WindowCache
+from .compiled import why_not_compiled
 from .form import Form
 from .linear import is_tracked
 from .obstacles import Watch, edited, obstacle
@@ -59,7 +60,7 @@ def which_path(model: Model) -> str:
             "ordinary: it has not been through speed_up, which load does unless fast=False"
         )
     if decoder.decode_step is not Replay:
-        reason = obstacle(dict(decoder.named_modules()))
+        reason = why_not_compiled(decoder)
         return f"ordinary: {reason}" if reason else "compiled: by torch.compile"
     replay = Replay(decoder)
     if replay.reason:

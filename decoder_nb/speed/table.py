@@ -57,6 +57,14 @@ class Operation(NamedTuple):
     score_bias: int = 0  # (texts, n_heads, n_queries, n_keys)
     cos: int = 0  # (n_rows, d_head / 2), as are the sines
     sin: int = 0
+    key_weight: int = 0  # of the keys' norm; `weight` is the queries'
+    # For experts.
+    n_experts: int = 0
+    n_chosen: int = 0
+    expert: int = 0
+    shares: int = 0  # (all the rows, n_experts), with 0 where an expert is not chosen
+    picked: int = 0  # the numbers of the rows that chose this expert
+    n_later: int = 0  # the operations after this one that work on those rows alone
 
 
 LAYER_NORM, RMS_NORM, RELU, GELU, GELU_TANH, SILU, SCALE = range(7)
@@ -102,7 +110,7 @@ def perform(operations: Any) -> None:
     "Do some operations, given as tuples or as an array."
     rows = np.asarray(operations, np.int64)
     with _lock:
-        _loop().run(rows, rows.item(0, _PLACES["n_rows"]), torch.get_num_threads())
+        _loop().run(rows, rows.item(0, _PLACES["n_rows"]) or 1, torch.get_num_threads())
 
 # %% ../../nbs/library/speed/table.ipynb #06f49aad
 class Blank(NamedTuple):
@@ -143,6 +151,10 @@ class Table:
                 if hasattr(value, "detach"):
                     self.held.append(value.detach())
                     self.n_weights += value.numel()
+
+    def amend(self, row: int, name: str, value: int) -> None:
+        "Set a field that was not known when its operation was added."
+        self.numbers[row * len(_PLACES) + _PLACES[name]], self.places = value, None
 
     def run(self, n_rows: int, filling: dict[Hashable, Any]) -> None:
         "Fill in every blank, and do the operations on `n_rows` rows."

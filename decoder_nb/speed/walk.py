@@ -16,7 +16,8 @@ from torch import nn
 from ..model.attention import Attention, MultiHeadAttention
 from ..model.block import DecoderBlock, FeedForward
 from ..model.cross_attention import CrossAttention
-from ..model.gates import GatedFeedForward
+from ..model.experts import MixtureOfExperts
+from ..model.gates import GatedFeedForward, QKNorm
 from ..model.gpt import GPT
 from ..model.relative import RelativeBias
 from ..model.rotary import Rotary
@@ -52,6 +53,9 @@ def _variant(activation: Any) -> int | None:
     return next((variant for function, variant in known if function == activation), None)
 
 
+_BY_SIZE = Blank("float product")  # the kernel that suits the step's number of rows
+
+
 class Walk:
     "A decoder as tables. Raises `NoKernel` at a part that it does not know."
 
@@ -81,9 +85,9 @@ class Walk:
         if block.cross_attention is not None:
             norm = block.cross_attention_norm
             sublayers.append((self.cross_attention, (block.cross_attention,), norm))
-        sublayers.append(
-            (self.feed_forward, (block.feed_forward,), block.feed_forward_norm)
-        )
+        network = block.feed_forward
+        last = self.mixture if type(network) is MixtureOfExperts else self.feed_forward
+        sublayers.append((last, (network,), block.feed_forward_norm))
         for write_down, arguments, norm in sublayers:
             if block.pre_norm:
                 write_down(self.norm(norm, Rows("normed", self.stream.width)), *arguments)
@@ -116,7 +120,7 @@ class Walk:
         )
         return target
 
-    def linear(self, x: Rows, layer: Any, y: Rows) -> Rows:
+    def linear(self, x: Rows, layer: Any, y: Rows, kernel: Any = _BY_SIZE) -> Rows:
         "`y = layer(x)`, except that it is added to the stream."
         self.expect(layer, nn.Linear, FastLinear, Int8Linear)
         fields = _between(x, y) | {"adds": y is self.stream}
@@ -132,10 +136,10 @@ class Walk:
         else:
             weight, bias = plain(layer.weight, y.width, x.width), layer.bias
             bias = None if bias is None else plain(bias, y.width)
-            self.table.add(Blank("float product"), **fields, weight=weight, bias=bias)
+            self.table.add(kernel, **fields, weight=weight, bias=bias)
         return y
 
-    def feed_forward(self, x: Rows, network: Any) -> None:
+    def feed_forward(self, x: Rows, network: Any, y: Rows | None = None) -> None:
         self.expect(network, FeedForward, GatedFeedForward)
         variant = _variant(network.activation)
         self.expect(network, type(network), fits=variant is not None)
@@ -143,7 +147,24 @@ class Walk:
         n_halves = 2 if type(network) is GatedFeedForward else 1
         wide = self.linear(x, network.up, Rows("wide", n_halves * active.width))
         self.table.add("rows.activate", **_between(wide, active), variant=variant)
-        self.linear(active, network.down, self.stream)
+        self.linear(active, network.down, y or self.stream)
+
+    def mixture(self, x: Rows, layer: Any) -> None:
+        n, add = len(self.expect(layer.experts, nn.ModuleList)), self.table.add
+        self.expect(layer, MixtureOfExperts, fits=1 <= layer.n_chosen <= n)
+        pile, copy = Rows("pile", x.width), Rows("normed", x.width)
+        if x is self.stream:  # which the first expert's answers would change for the next
+            add("rows.activate", 1.0, **_between(x, copy), variant=table.SCALE)
+        scores = self.linear(copy, layer.router, Rows("shares", n), "kernel.product")
+        fields: Any = {"shares": Blank(scores), "n_experts": n}
+        add("experts.route", n_chosen=layer.n_chosen, variant=layer.normalize, **fields)
+        for i, expert in enumerate(layer.experts):
+            fields |= {"expert": i, "picked": Blank(Rows("picked", 1))}
+            add("experts.pick", **_between(copy, pile), **fields)
+            start = len(self.table)
+            self.feed_forward(pile, expert, pile)
+            add("experts.merge", **_between(pile, self.stream), **fields)
+            self.table.amend(start - 1, "n_later", len(self.table) - start)
 
     def attention(self, x: Rows, layer: Any, kind: int) -> None:
         self.expect(layer, MultiHeadAttention)
@@ -152,6 +173,8 @@ class Walk:
         fits &= type(relation) is not Rotary or relation.d_head == layer.d_head
         self.expect(layer, MultiHeadAttention, fits=fits)
         qkv = self.linear(x, layer.qkv, Rows("heads", sum(counts) * layer.d_head))
+        if layer.qk_norm is not None:
+            self.qk_norm(qkv, layer)
         cache = _blanks("keys", "values", "n_slots", of=len(self.writers))
         cache |= _blanks("n_queries", "n_keys")
         fields = _between(qkv, qkv) | cache | self.heads(layer) | _blanks("cos", "sin")
@@ -159,6 +182,15 @@ class Walk:
         hidden = _blanks("mask", "mask_rows", of=kind) | _blanks("score_bias")
         self.gather(qkv, layer, causal=layer.causal, **cache, **hidden)
         self.writers.append(layer)
+
+    def qk_norm(self, qkv: Rows, layer: Any) -> None:
+        both, d = self.expect(layer.qk_norm, QKNorm), layer.d_head
+        query, key = (self.expect(norm, nn.RMSNorm) for norm in (both.query, both.key))
+        fits = query.eps == key.eps is not None and both.head_counts == layer.head_counts
+        self.expect(both, QKNorm, fits=fits)
+        weights = {"weight": plain(query.weight, d), "key_weight": plain(key.weight, d)}
+        fields = _between(qkv, qkv) | self.heads(layer) | weights
+        self.table.add("rows.norm_heads", key.eps, variant=table.RMS_NORM, **fields)
 
     def cross_attention(self, x: Rows, layer: Any) -> None:
         self.expect(layer, CrossAttention)

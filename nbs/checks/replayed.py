@@ -120,6 +120,9 @@ def random_model(rng):
         norm=rng.choice(["layer", "rms"]),
         window=rng.choice([None, None, 3, 70]),
         window_pattern=rng.choice([(True,), (False, True)]),
+        n_experts=rng.choice([None, None, 3, 5]),
+        n_chosen=rng.choice([1, 2, 3]),
+        expert_pattern=rng.choice([(True,), (False, True)]),
         head_scale=rng.choice([1.0, 0.5]),
         **{name: rng.random() < 0.5 for name in FLAGS},
     )
@@ -128,6 +131,7 @@ def random_model(rng):
 
 
 FLAGS = "pre_norm gated bias tie_head head_bias embedding_norm".split()
+FLAGS += ["qk_norm", "normalize_routing"]
 
 
 @torch.no_grad()
@@ -147,7 +151,11 @@ def check_model(rng, longest):
     assert found.isfinite().all() and (found[real] - exact).abs().max() < 1e-4
 
     found = replayed_logits(fence_in(quantize_int8(model)), rows, memory(model))
-    assert 0 < (found[real] - exact).norm() < 0.1 * exact.norm()
+    errors = (found[real] - exact).norm(dim=-1) / exact.norm(dim=-1)
+    if declares(model, "routes"):  # rounding sends a few tokens to other experts
+        assert 0 < errors.median() < 0.1
+    else:
+        assert 0 < (found[real] - exact).norm() < 0.1 * exact.norm()
 
 
 def check_kernels(n_products, n_models):
