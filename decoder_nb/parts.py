@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['AnyModule', 'this_thread', 'blocks_of', 'inside_blocks', 'outside_blocks', 'declares', 'drops_out', 'Dropout',
-           'is_foreign', 'plain_form']
+           'is_foreign', 'is_linear', 'plain_form']
 
 # %% ../nbs/library/parts.ipynb #93386bdc
 import threading
@@ -68,6 +68,12 @@ def is_foreign(part: nn.Module) -> bool:
     ours = type(part).__module__.startswith("decoder_nb.")
     known = ours or type(part) in (*_PLAIN, nn.Identity, nn.ModuleList)
     return not known or "forward" in vars(part)
+
+
+def is_linear(part: nn.Module) -> bool:
+    "Whether `part` computes what `nn.Linear` does, and so may be replaced by its like."
+    inherits = getattr(part.forward, "__func__", None) is nn.Linear.forward
+    return inherits or (isinstance(part, nn.Linear) and not is_foreign(part))
 
 
 def plain_form(function: Any) -> Any:

@@ -30,6 +30,7 @@ from decoder_nb.pretrained.loading import (
     read_model,
 )
 from .pretrained.long_text import encode_in_pieces
+from .pretrained.rebuilding import Build
 from .pretrained.saving import save_model
 from .pretrained.tokenizer import Tokenizer
 from decoder_nb.prompts import (
@@ -41,7 +42,7 @@ from decoder_nb.prompts import (
 )
 from .speed.compiled import compile_step
 from .speed.linear import speed_up
-from .speed.quantize import quantize_layers
+from .speed.quantize import quantize_int8, quantize_layers
 
 # %% ../nbs/library/pipeline.ipynb #2a5be0a4
 class Pipeline:
@@ -179,6 +180,7 @@ def load(
     *,
     fast: bool = True,  # on the CPU, use the kernels and the replayed step
     compile: bool = False,  # compile the decode step, which is meant for a GPU
+    build: Build | None = None,  # makes your changes to the model again, and returns it
 ) -> Pipeline:
     "A published or saved model with its tokenizer, ready for text."
     device = choose_device(device or ("cpu" if quantize else None))
@@ -195,8 +197,10 @@ def load(
     tokenizer, image_processor = find_tokenizer(checkpoint), None
     if isinstance(recipe.encoder_config, VisionConfig):
         image_processor = ImageProcessor(image_settings(checkpoint))
-    model = read_model(checkpoint, device, dtype, quantize_layers if quantize else None)
-    model.requires_grad_(not quantize)
+    as_read = quantize_layers if quantize else None
+    model = read_model(checkpoint, device, dtype, as_read, build)
+    if quantize:  # all that is not quantised already
+        quantize_int8(model)
     if fast:
         speed_up(model)
     return Pipeline(compile_step(model) if compile else model, tokenizer, image_processor)

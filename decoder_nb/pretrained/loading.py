@@ -21,9 +21,10 @@ from .image_to_text import image_to_text
 from .llama import llama, mistral
 from .marian_tokenizer import MarianTokenizer
 from .mixtures import mixtral, qwen3_moe
-from .own_format import OWN_TYPE, own_recipe
+from .own_format import OWN_TYPE, own_recipe, recorded_changes
 from .qwen2 import qwen2
 from .qwen3 import qwen3
+from .rebuilding import Build, listing, rebuild
 from .recipe import AfterWeight, Recipe, empty_model, fill, require
 from .sizes import check_against_weights, check_settings
 from .t5 import t5
@@ -117,25 +118,43 @@ def read_model(
     checkpoint: Checkpoint,
     device: torch.device | str = "cpu",
     dtype: torch.dtype = torch.float32,
-    after_weight: AfterWeight | None = None,
+    after_weight: AfterWeight | None = None,  # not called if there is a `build`
+    build: Build | None = None,
 ) -> Model:
     "The model that a checkpoint's files describe."
     settings = checkpoint.json("config.json")
     recipe, readers = find_recipe(settings), tensor_readers(checkpoint)
-    check_against_weights(recipe, readers)
+    changes = recorded_changes(settings)
+    if changes and build is None:
+        lines = listing([f"{path} is {what}" for path, what in changes.items()])
+        raise ValueError(
+            f"This model was changed in ways that its config cannot say: {lines}. "
+            "In Python, load it with build=, a function that makes those changes again."
+        )
+    if not changes:
+        check_against_weights(recipe, readers)
     try:
         model = empty_model(recipe)
     except TypeError as error:
         raise ValueError(f"config.json has a setting of the wrong type: {error}") from None
-    model.checkpoint_settings = settings
-    model.generation_settings = generation_settings(checkpoint)
-    fill(model, recipe, readers, device, dtype, after_weight)
+    defaults = generation_settings(checkpoint)
+    if build is None:
+        fill(model, recipe, readers, device, dtype, after_weight)
+    else:
+        model = rebuild(recipe, readers, changes, build, device, dtype)
+    model.checkpoint_settings = settings.get("based_on", settings) if changes else settings
+    model.generation_settings = defaults
     return model.eval()
 
 
-def load_model(name_or_folder: str | os.PathLike, *, revision: str | None = None) -> Model:
+def load_model(
+    name_or_folder: str | os.PathLike,
+    *,
+    revision: str | None = None,
+    build: Build | None = None,  # makes your changes to the model again, and returns it
+) -> Model:
     "A checkpoint's model, in eval mode, on the CPU, in float32. It needs no tokenizer."
-    return read_model(Checkpoint(name_or_folder, revision))
+    return read_model(Checkpoint(name_or_folder, revision), build=build)
 
 
 def find_tokenizer(checkpoint: Checkpoint) -> Tokenizer:

@@ -16,7 +16,11 @@ from .recipe import Recipe, prefixed, require
 # %% ../../nbs/library/pretrained/mixtures.ipynb #5dec404b
 def _with_experts(dense: Recipe, layer: str, matrices: str, **fields: Any) -> Recipe:
     gate, up, down = (f"experts.{{}}.{name}" for name in matrices.split())
-    names = {"router": "gate", "experts.{}.up": (gate, up), "experts.{}.down": down}
+    names: dict[str, Any] = {
+        "router": "gate",
+        "experts.{}.up": (gate, up),
+        "experts.{}.down": down,
+    }
     names = prefixed("blocks.{}.feed_forward.", f"model.layers.{{}}.{layer}.", names)
     return replace(dense, config=replace(dense.config, **fields), names=dense.names | names)
 

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..model.embeddings import TokenEmbedding
-from ..parts import AnyModule, declares, outside_blocks
+from ..parts import AnyModule, declares, is_linear, outside_blocks
 from .linear import is_tracked, plain
 from .table import NoKernel, Operation, address_of, perform
 
@@ -168,7 +168,7 @@ def quantize_layers(model: nn.Module, names: Iterable[str]) -> None:
     found = [
         (name, id(layer.weight), layer in outer)
         for name, layer in ((name, model.get_submodule(name)) for name in names)
-        if (isinstance(layer, nn.Linear) or layer in tables)
+        if (is_linear(layer) or (layer in tables and type(layer) is nn.Embedding))
         and getattr(layer, "may_quantize", True)
     ]
     del tables, outer  # or they would keep every float matrix alive
@@ -177,8 +177,8 @@ def quantize_layers(model: nn.Module, names: Iterable[str]) -> None:
         layer: Any = model.get_submodule(name)
         if key not in matrices:
             matrices[key] = Int8Matrix(layer.weight, balanced)
-        matrix, is_linear = matrices[key], isinstance(layer, nn.Linear)
-        quantised = Int8Linear(matrix, layer.bias) if is_linear else Int8Embedding(matrix)
+        matrix, is_table = matrices[key], isinstance(layer, nn.Embedding)
+        quantised = Int8Embedding(matrix) if is_table else Int8Linear(matrix, layer.bias)
         model.set_submodule(name, quantised.train(layer.training))
 
 # %% ../../nbs/library/speed/quantize.ipynb #85bfdf0b

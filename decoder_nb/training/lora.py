@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..parts import AnyModule, inside_blocks
+from ..parts import AnyModule, inside_blocks, is_linear
 
 # %% ../../nbs/34_fine_tuning.ipynb #98410897
 class LoRALinear(nn.Linear):
@@ -47,9 +47,9 @@ def add_lora(
     if not isinstance(rank, int) or not 1 <= rank <= 1024:
         raise ValueError(f"The rank must be a whole number from 1 to 1024, not {rank!r}.")
     wanted = {part for part in inside_blocks(model) if getattr(part, "may_adapt", True)}
-    linear = {n: m for n, m in model.named_modules() if isinstance(m, nn.Linear)}
+    linear = {n: m for n, m in model.named_modules() if is_linear(m)}
     layers = {name: layer for name, layer in linear.items() if layer in wanted}
-    if not layers or any(isinstance(layer, LoRALinear) for layer in layers.values()):
+    if not layers or any(isinstance(part, LoRALinear) for part in wanted):
         raise ValueError("The model is quantised, has no blocks, or has adapters already.")
     model.requires_grad_(False)
     generator = torch.Generator().manual_seed(seed)

@@ -123,7 +123,6 @@ class Team:
     def collect(self) -> None:
         "Bring the caller's model up to date, if a sliced copy is being trained."
         if self.inner is not self.original:
-            for ours, theirs in zip(
-                self.inner.parameters(), self.original.parameters(), strict=True
-            ):
+            both = [[*m.parameters(), *m.buffers()] for m in (self.inner, self.original)]
+            for ours, theirs in zip(*both, strict=True):
                 theirs.detach().copy_(self.whole(ours.detach()))

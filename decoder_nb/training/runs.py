@@ -26,7 +26,15 @@ from ..pretrained.files import open_weights
 from ..pretrained.folders import STATE_FILE, refuse_foreign, staged
 from ..pretrained.images import ImageProcessor
 from ..pretrained.own_format import own_settings
-from ..pretrained.saving import Contents, plan_save, write_model, write_tensors
+from ..pretrained.rebuilding import listing
+from ..pretrained.recipe import saved_tensors
+from decoder_nb.pretrained.saving import (
+    Contents,
+    changes_in,
+    plan_save,
+    write_model,
+    write_tensors,
+)
 from ..pretrained.tokenizer import Tokenizer
 from .parallel import Team, is_first_process, wait_for_team
 from decoder_nb.training.run_folder import (
@@ -61,6 +69,7 @@ class Run:
             self.settings = json.loads(
                 json.dumps(settings | {"model": [own_settings(model), shapes]})
             )
+            self.changes = changes_in(model)
 
     def _plan(self, out: Path) -> Contents:
         return plan_save(self.model, out, self.tokenizer, self.image_processor)
@@ -102,10 +111,20 @@ class Run:
                     key, f"{key}={before}"
                 )
                 raise ValueError(f"Cannot resume: the run in {out} began with {what}.")
+        if (before := state.get("changes", self.changes)) != self.changes:
+            paths = [
+                p for p in before | self.changes if before.get(p) != self.changes.get(p)
+            ]
+            raise ValueError(
+                f"Cannot resume: the run in {out} began with another {listing(paths)}."
+            )
         if (n_done := len(self.saved["history"]())) > self.settings["steps"]:
             raise ValueError(f"The run in {out} has already done {n_done} steps.")
         for name, parameter in self.model.named_parameters():
             parameter.detach().copy_(self.saved[f"parameter.{name}"]())
+        for name, buffer in self.model.named_buffers():
+            if f"buffer.{name}" in self.saved:
+                buffer.copy_(self.saved[f"buffer.{name}"]())
         self._check_model_is_own(out)
         return [
             {"step": step}
@@ -151,6 +170,9 @@ class Run:
         tensors = {
             f"parameter.{name}": p.detach() for name, p in self.model.named_parameters()
         }
+        for name, tensor in saved_tensors(self.model).items():
+            if f"parameter.{name}" not in tensors:
+                tensors[f"buffer.{name}"] = tensor
         for name, parameter in team.parameters().items():
             for kind, value in optimizer.state.get(parameter, {}).items():
                 tensors[f"{kind}.{name}"] = team.whole(value).cpu()
@@ -159,6 +181,7 @@ class Run:
         if team.rank == 0:
             state = {"format_version": STATE_VERSION, "settings": self.settings}
             state |= {"began": folder.began.isoformat(), "reading": folder.reading}
+            state["changes"] = self.changes
             with staged(folder.path) as stage:  # alone, so that nothing can hold it up
                 write_tensors(stage / STATE_FILE, tensors, run=json.dumps(state))
             write_model(folder.path, self._plan(folder.path))
