@@ -10,6 +10,7 @@ __all__ = ['COMMANDS', 'read_text', 'report', 'generate', 'translate', 'summariz
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -46,12 +47,18 @@ def read_text(text: str | None, file: str | None, is_prompt: bool = False) -> st
 # %% ../nbs/library/commands.ipynb #b622bae6
 def _load(model: str, flags: dict[str, Any]) -> tuple["Pipeline", dict[str, Any]]:
     "Load `model`, and return it with the generation options among `flags`."
+    from decoder_nb.decoding.constraints import CutShort
     from decoder_nb.pipeline import load
 
     given = {k: v for k, v in flags.items() if v is not None and v is not False}
     names = "device", "dtype", "revision", "quantize", "compile"
     loading: dict[str, Any] = {name: given.pop(name) for name in names if name in given}
     loading["fast"] = not given.pop("no_fast", False)
+    if not given.get("json_schema", "{").lstrip().startswith("{"):
+        given["json_schema"] = read_text(None, given["json_schema"], is_prompt=True)
+    if len(given.get("choices", ())) == 1:
+        raise ValueError("Repeat the flag for each choice: --choices yes --choices no.")
+    warnings.simplefilter("error", CutShort)  # a script must not take it for a whole text
     if "assistant_model" in given:
         draft: Any = loading | {"revision": None}
         given["assistant_model"] = load(given["assistant_model"], **draft)
@@ -86,6 +93,9 @@ def _generation_flags(
     no_repeat_ngram_size: int | None = None,  # never repeat a run of this many tokens
     eos_token_id: Annotated[int | None, {"action": "append"}] = None,  # may be repeated
     stop_strings: Annotated[str | None, {"action": "append"}] = None,  # may be repeated
+    json_schema: str | None = None,  # write JSON that fits this schema: a file, or its text
+    regex: str | None = None,  # write a text that this pattern matches, as a whole
+    choices: Annotated[str | None, {"action": "append"}] = None,  # repeat it for each one
     assistant_model: str | None = None,  # speculate with this smaller model
     prompt_lookup_num_tokens: int | None = None,  # speculate by copying from the prompt
     no_cache: bool = False,  # run without the KV cache, to see what it saves

@@ -14,6 +14,7 @@ from typing import Any
 from torch import Tensor
 
 from .beams import beam_search
+from .constraints import reporting_cuts
 from .loop import Completion, Stepper, inference, sample
 from .options import Options, resolve_options
 from .rules import Rules
@@ -54,6 +55,13 @@ def search(
     places: Sequence[int] | None = None,  # of these prompts, in a longer list
 ) -> Iterator[list[list[Completion]]]:
     "Check a request, and return the steps of the search that it asks for."
+    steps = _search(model, prompts, memory, options, cache, places)
+    return reporting_cuts(steps, places) if options.constraint else steps
+
+
+def _search(
+    model: Model, prompts: Prompts, memory: Any, options: Options, cache: Any, places: Any
+) -> Iterator[list[list[Completion]]]:
     n_prompts, n_best = len(prompts), options.num_return_sequences
     if n_prompts == 0:
         return iter([[]])

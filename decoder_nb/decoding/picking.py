@@ -27,13 +27,15 @@ def lower_repeats(ids: Tensor, logits: Tensor, penalty: float) -> None:
 def survivors(row: Tensor, options: Options) -> tuple[np.ndarray, np.ndarray]:
     "The tokens that the filters leave of one row of logits, and their relative weights."
     logits, tokens, k = row.detach().numpy(), _every_token(len(row)), options.top_k
+    if options.constraint:  # it bars much of the vocabulary
+        logits = logits[tokens := np.flatnonzero(logits > -np.inf)]
     logits = logits - logits.max()
     if options.temperature != 1:
         with np.errstate(over="ignore"):  # if it is very low, all but the best is -inf
             logits /= np.float32(max(options.temperature, 1e-30))
     if 0 < k < len(logits):
-        tokens = np.flatnonzero(logits >= np.partition(logits, -k)[-k])
-        logits = logits[tokens]
+        kept = np.flatnonzero(logits >= np.partition(logits, -k)[-k])
+        tokens, logits = tokens[kept], logits[kept]
     weights = np.exp(logits, out=logits)  # the best has 1
     if options.top_p < 1:
         kept = _nucleus(weights, options.top_p)

@@ -64,6 +64,7 @@ class Request:
     limit: int  # of new tokens
     seed: int | None
     generator: torch.Generator | None = None
+    guide: Any = None  # its place in the constraint, if there is one
 
     def randomness(self, device: torch.device) -> torch.Generator | None:
         "Its generator; None, which is PyTorch's global one, if it has no seed."
@@ -106,6 +107,8 @@ class Rules:
             limit = length_limit(options, len(prompt), config.max_len)
             seeds = [text_seed(options.seed, place, n) for n in range(options.n_rows)]
             self.requests += [Request(prompt, limit, seed) for seed in seeds]
+        for request in self.requests if options.constraint else ():
+            request.guide = options.constraint.guide()
         self.end_tokens = as_list(options.eos_token_id)
         # As in transformers, a list of bad words cannot take away the end token.
         ends = [[token] for token in self.end_tokens]
@@ -140,8 +143,19 @@ class Rules:
                 logits[i] = -torch.inf
                 logits[i, forced] = 0
         if options.logits_processor:
-            return self._run_processors(ids, logits, rows)
+            logits = self._run_processors(ids, logits, rows)
+        if options.constraint:
+            self._constrain(ids[:, self.width :].tolist(), logits, rows)
         return logits
+
+    def _constrain(self, new: list[list[int]], logits: Tensor, rows: Sequence[int]) -> None:
+        is_greedy = not self.options.do_sample and self.options.num_beams == 1
+        for tokens, scores, row in zip(new, logits, rows, strict=True):
+            guide = self.requests[row].guide
+            view: Any = scores.detach().numpy() if _suits_numpy(scores) else scores
+            # A greedy search needs no mask if its favourite is allowed, as it mostly is.
+            if not (is_greedy and guide.allows(tokens, int(view.argmax()))):
+                scores.masked_fill_(guide.barred(tokens).to(scores.device), -torch.inf)
 
     def _run_processors(self, ids: Tensor, logits: Tensor, rows: Sequence[int]) -> Tensor:
         first_tokens = ids.gather(1, (ids == PAD).sum(dim=1, keepdim=True))
@@ -193,6 +207,8 @@ class Rules:
             return "length"  # its end token was not the model's choice
         if tokens[-1] in self.end_tokens:
             return "eos"
+        if request.guide and request.guide.is_complete(tokens):
+            return "stop"
         if self.options.stop_when and self.options.stop_when(request.prompt, tokens):
             return "stop"
         return "length" if at_limit else None

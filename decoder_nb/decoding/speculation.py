@@ -44,6 +44,9 @@ def guess_by_draft(draft: Stepper, rules: Rules) -> Guesser:
             chances = rules.distribution(logits) if rules.options.do_sample else None
             guesses.append((int(token), chances))
             draft.append(token)
+            guide = rules.requests[0].guide
+            if guide and guide.is_complete(draft.ids[0, rules.width :].tolist()):
+                break
         return guesses
 
     return guess
