@@ -79,6 +79,8 @@ def grammar(kind: str, given: Any, lead: str = "") -> str:
         if not isinstance(given, str) or not given:
             raise ValueError("regex must be a string, and not an empty one.")
         check_text(given, "regex")
+        if (len(given) - len(given.rstrip("\\"))) % 2:  # the next line would drop it
+            raise ValueError("regex ends in a backslash that escapes nothing.")
         name, rule = "TEXT", f"/{regex_to_lark(given, 'd')}/"
     else:
         is_list = isinstance(given, list | tuple) and len(given) > 0
@@ -86,7 +88,10 @@ def grammar(kind: str, given: Any, lead: str = "") -> str:
             raise ValueError("choices must be a list of one or more strings, none empty.")
         check_text("".join(given), "choices")
         spelt = (json.dumps(choice, ensure_ascii=False) for choice in given)
-        name, rule = "TEXT", " | ".join(spelt)
+        name, rule = (
+            "TEXT",
+            " | ".join(spelt).replace("\x7f", "\\u007f"),
+        )  # Lark bars a bare DEL
     # Left to itself, it would allow fixed text only in the tokenizer's own spelling.
     options = '%llguidance {"no_forcing": true}'
     return f"{options}\nstart: {json.dumps(lead) if lead else ''} {name}\n{name}: {rule}"
