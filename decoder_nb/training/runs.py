@@ -105,19 +105,21 @@ class Run:
         if state is None:
             return []
         self.saved = open_weights(out / STATE_FILE)
+        if (before := state.get("changes", self.changes)) != self.changes:
+            parts = [
+                f"{path} was {before.get(path, 'unchanged')}"
+                for path in before | self.changes
+                if before.get(path) != self.changes.get(path)
+            ]
+            raise ValueError(
+                f"Cannot resume: the run in {out} began with other parts: {listing(parts)}."
+            )
         for key, value in self.settings.items():
             if key != "steps" and (before := state["settings"][key]) != value:
                 what = {"data": "other data", "model": "another model shape"}.get(
                     key, f"{key}={before}"
                 )
                 raise ValueError(f"Cannot resume: the run in {out} began with {what}.")
-        if (before := state.get("changes", self.changes)) != self.changes:
-            paths = [
-                p for p in before | self.changes if before.get(p) != self.changes.get(p)
-            ]
-            raise ValueError(
-                f"Cannot resume: the run in {out} began with another {listing(paths)}."
-            )
         if (n_done := len(self.saved["history"]())) > self.settings["steps"]:
             raise ValueError(f"The run in {out} has already done {n_done} steps.")
         for name, parameter in self.model.named_parameters():
