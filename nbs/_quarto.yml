@@ -48,6 +48,7 @@ website:
           - 15_beam_search.ipynb
           - 16_scoring.ipynb
           - 17_speculation.ipynb
+          - 18_constrained_output.ipynb
       - section: The workbook
         contents:
           - workbook/index.ipynb
@@ -55,6 +56,7 @@ website:
           - workbook/2_gpt.ipynb
           - workbook/3_decoding.ipynb
           - workbook/4_gpt2.ipynb
+          - workbook/5_today.ipynb
       - section: From GPT-2 to today
         contents:
           - 19_gpt2.ipynb
@@ -62,6 +64,9 @@ website:
           - 21_rotary.ipynb
           - 22_smaller_caches.ipynb
           - 23_llama.ipynb
+          - 24_latent_attention.ipynb
+          - 25_experts.ipynb
+          - 26_change_the_architecture.ipynb
       - section: Reading a source
         contents:
           - 27_t5.ipynb

@@ -17,8 +17,8 @@ from write_blanks import BLANKS, blanks
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
-# Those of "The decoder", "Decoding" and "Speed".
-SHAPED_LESSONS = [f"{n:02}" for n in (*range(19), *range(37, 43))]
+# Those of every part but "Training".
+SHAPED_LESSONS = [f"{n:02}" for n in (*range(30), *range(37, 43))]
 LONGEST_BARE_CELL = 25
 FOR_ALL = {"guards", "parts", "reading"}  # import nothing; anything may import them
 MAY_IMPORT = {
