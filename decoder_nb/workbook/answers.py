@@ -6,7 +6,7 @@
 __all__ = ['Weights', 'Slip', 'softmax', 'linear', 'layer_norm', 'gelu', 'causal_mask', 'split_heads', 'merge_heads', 'attention',
            'cached_attention', 'self_attention', 'cross_attention', 'feed_forward', 'block', 'embed', 'cached_gpt',
            'gpt', 'next_token_loss', 'generate', 'beam_search', 'top_k', 'top_p', 'sample', 'byte_pairs',
-           'gpt2_weights', 'gpt2']
+           'gpt2_weights', 'gpt2', 'rope', 'grouped_attention', 'llama_attention', 'route', 'mixture']
 
 # %% ../../nbs/library/workbook/answers.ipynb #7248a77f
 from collections.abc import Callable
@@ -350,3 +350,63 @@ def _written_by_gpt2(prompt: tuple[int, ...], n_new: int) -> list[int]:
 
 def gpt2(slip: Slip, prompt: list[int], n_new: int) -> list[int]:
     return slip([], with_prompt=prompt) + _written_by_gpt2(tuple(prompt), n_new)
+
+# %% ../../nbs/library/workbook/answers.ipynb #66fd54da
+def rope(slip: Slip, x: Tensor, start: int, theta: float) -> Tensor:
+    time, d = x.shape[-2:]
+    powers = torch.arange(0, d, 2) / d
+    powers = slip(-powers, speeds_rising=powers, speeds_halved=-powers / 2)
+    positions = slip(start, start_ignored=0) + torch.arange(time)
+    angles = positions[:, None] * slip(theta, theta_ignored=10000) ** powers
+    cos, sin = angles.cos(), angles.sin() * slip(1, clockwise=-1)
+    a, b = slip(x.chunk(2, -1), neighbours_paired=(x[..., ::2], x[..., 1::2]))
+    new_a = a * cos - b * slip(sin, no_minus=-sin)
+    pair = new_a, b * cos + slip(a, turned_in_place=new_a) * sin
+    return slip(torch.cat(pair, -1), neighbours_paired=torch.stack(pair, -1).flatten(-2))
+
+
+def grouped_attention(slip: Slip, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    heads, n = torch.arange(q.shape[1]), k.shape[1]
+    groups = slip(heads * n // len(heads), groups_dealt=heads % n, one_group=heads * 0)
+    return attention(slip, q, k[:, groups], v[:, groups])
+
+
+def llama_attention(
+    slip: Slip, x: Tensor, w: Weights, n_heads: int, n_kv_heads: int, past: Any
+) -> Any:
+    counts = {"query": n_heads, "key": n_kv_heads, "value": n_kv_heads}
+    q, k, v = (split_heads(slip, linear(slip, x, w[name]), n) for name, n in counts.items())
+    keys, values = past or (k[:, :, :0], v[:, :, :0])
+    start = slip(keys.shape[2], wrong_start=keys.shape[1] if past else 0)
+    turn = partial(rope, slip, start=start, theta=100)
+    keys = slip(
+        torch.cat([keys, slip(turn(k), keys_unturned=k)], 2),
+        turned_again=turn(torch.cat([keys, k], 2), start=0),
+    )
+    values = torch.cat([values, slip(v, values_turned=turn(v))], 2)
+    q = slip(turn(q), queries_from_zero=turn(q, start=0))
+    merged = merge_heads(slip, grouped_attention(slip, q, keys, values))
+    if slip(copies_cached=True):
+        keys, values = (
+            t.repeat_interleave(n_heads // n_kv_heads, 1) for t in (keys, values)
+        )
+    return slip(linear(slip, merged, w["out"]), no_out=merged), (keys, values)
+
+# %% ../../nbs/library/workbook/answers.ipynb #e218d948
+def route(slip: Slip, scores: Tensor, n_chosen: int) -> tuple[Tensor, Tensor]:
+    p = slip(softmax(slip, scores), scores_as_shares=scores)
+    kept, chosen = p.topk(n_chosen)
+    shares = kept / kept.sum(-1, keepdim=slip(True, no_keepdim_4=False))
+    shares = slip(shares, shares_short=kept, shares_flattened=kept.softmax(-1))
+    return slip((shares, chosen), results_swapped=(chosen, shares))
+
+
+def mixture(slip: Slip, x: Tensor, w: Weights, n_chosen: int) -> Tensor:
+    tokens, n_experts = x.flatten(0, 1), len(w["experts"])
+    scores = tokens @ slip(w["router"], transposed_2=w["router"].T)
+    shares, chosen = route(slip, scores, slip(n_chosen, all_experts=n_experts))
+    last = chosen == chosen.amax(-1, keepdim=True)
+    shares = slip(shares, no_shares=torch.ones_like(shares), overwritten=shares * last)
+    every = torch.stack([feed_forward(slip, tokens, e) for e in w["experts"]], dim=1)
+    answers = every.take_along_dim(chosen[..., None], dim=1)
+    return (shares[..., None] * answers).sum(1).view(x.shape) + slip(0, stream_added=x)

@@ -304,8 +304,60 @@ _DECODING: Passages = {
     },
 }
 
+# %% ../../nbs/library/workbook/mistakes.ipynb #0fbfa034
+_TODAY: Passages = {
+    ("21_rotary", "One pair of features"): {
+        "clockwise": "The pairs turn clockwise. The minus sign belongs in the first "
+        "half: a * cos - b * sin.",
+        "no_minus": "Both halves add, which is no turn. The first is a * cos - b * sin.",
+        "turned_in_place": "The second half is computed from the new first half. Both "
+        "need the old a and b.",
+    },
+    ("21_rotary", "Many pairs: RoPE"): {
+        "speeds_rising": "Later pairs turn faster. The power of theta is negative.",
+        "speeds_halved": "The power of theta is -i / d_head. It should be twice that.",
+        "theta_ignored": "Theta is 10,000, and not the one that was asked for.",
+    },
+    ("21_rotary", "RoPE in attention"): {
+        "keys_unturned": "Only the queries are turned. Turn the keys too, before they "
+        "go into the cache.",
+        "values_turned": "The values are turned. Turn only queries and keys.",
+    },
+    ("21_rotary", "The usual mistakes"): {
+        "neighbours_paired": "Neighbouring features are paired. Here a feature's partner "
+        "is in the other half of the head.",
+        "queries_from_zero": "The queries are turned as if the text began with them. They "
+        "start where the new keys do.",
+        "turned_again": "The cached keys are turned again. Turn only the new ones, and "
+        "then join them on.",
+    },
+    ("22_smaller_caches", "Grouped-query attention (GQA)"): {
+        "copies_cached": "The cache holds a copy of the keys for every query head, which "
+        "saves nothing. Keep n_kv_heads.",
+        "one_group": "Every head uses the first keys and values. Head h uses those "
+        "numbered h // group.",
+    },
+    ("22_smaller_caches", "The usual mistake"): {
+        "groups_dealt": "The keys are dealt to the heads in turn, as by `repeat`. "
+        "Neighbouring heads share: use `repeat_interleave`.",
+    },
+    ("25_experts", "The router: top-k gating"): {
+        "scores_as_shares": "The shares are made from the scores, with no softmax.",
+        "shares_short": "The shares do not add up to 1. Divide them by their sum.",
+        "shares_flattened": "Softmax is taken twice, which evens the shares out. Take it "
+        "once, in `route`, and divide the kept probabilities by their sum.",
+        "results_swapped": "The results are the wrong way round. The shares come first.",
+        "stream_added": "x is added to the result. That is the block's job.",
+        "all_experts": "Every expert's answer is used. Keep only the chosen ones.",
+    },
+    ("25_experts", "Running only the chosen"): {
+        "no_shares": "The experts' answers are not weighted by their shares.",
+        "overwritten": "Each expert's answer replaces the one before. Add them up.",
+    },
+}
+
 # %% ../../nbs/library/workbook/mistakes.ipynb #ebbe3b69
-PASSAGES = _ATTENTION | _MODEL | _DECODING
+PASSAGES = _ATTENTION | _MODEL | _DECODING | _TODAY
 
 
 def explain(slip: str) -> str:

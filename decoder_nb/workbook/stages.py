@@ -242,7 +242,7 @@ _SECOND_NOTEBOOK = [
 _MERGES = [("a", "t"), ("c", "a"), ("t", "h"), ("th", "e"), ("c", "at"), ("a", "a")]
 _WORDS = ["a", "at", "cat", "aaa", "that", "the", "attat", "thecatsat", "cathe"]
 _LOGITS = [[1.0, 2.0], [0.5, -1.0, 2.0], [-1.0, 1.5, 0.2, 2.0, -0.3, 1.0]]
-_LAST_NOTEBOOKS = [
+_THIRD_AND_FOURTH = [
     Stage(answers.byte_pairs, lambda: [(word, _MERGES) for word in _WORDS]),
     Stage(
         answers.top_k,
@@ -272,7 +272,64 @@ _LAST_NOTEBOOKS = [
         lambda: [([464, 3797, 3332, 319, 262], 1), ([818, 16450, 11, 26835], 12)],
     ),
 ]
+
+# %% ../../nbs/library/workbook/stages.ipynb #024a0442
+def _llama(batch: int, time: int, n_heads: int, n_kv_heads: int, n_past: int) -> tuple:
+    d, d_kv = 4 * n_heads, 4 * n_kv_heads
+    w = {"query": _layer(d, d), "key": _layer(d, d_kv), "value": _layer(d, d_kv)}
+    past = _past(batch, d_kv, n_kv_heads, n_past)
+    return _x(batch, time, d) / 2, w | {"out": _layer(d, d)}, n_heads, n_kv_heads, past
+
+
+def _untied(n_tokens: int, n_experts: int) -> Tensor:
+    return torch.rand(n_tokens, n_experts).argsort() / 2 + _x(n_tokens, 1)
+
+
+def _mixture(d: int, n_experts: int) -> Weights:
+    router = torch.randn(d, n_experts, dtype=torch.float32) / d  # rounded, it might tie
+    return {"router": router, "experts": [_network(d) for _ in range(n_experts)]}
+
+
+_FIFTH_NOTEBOOK = [
+    Stage(
+        answers.rope,
+        lambda: [
+            (_x(b, h, t, d), start, theta)
+            for b, h, d, theta in [(1, 1, 2, 100), (1, 1, 4, 100), (2, 3, 8, 10000)]
+            for t, start in [(2, 0), (1, 3), (3, 2)]
+        ],
+    ),
+    Stage(
+        answers.grouped_attention,
+        lambda: [
+            (_x(b, h, n_queries, d), _x(b, n, n_keys, d), _x(b, n, n_keys, d))
+            for b, h, n, d in [(1, 2, 1, 2), (1, 4, 2, 2), (2, 6, 3, 4), (2, 3, 3, 4)]
+            for n_queries, n_keys in [(1, 1), (2, 2), (2, 5)]
+        ],
+    ),
+    Stage(
+        answers.llama_attention,
+        lambda: [
+            _llama(b, time, n_heads, n_kv_heads, n_past)
+            for b, n_heads, n_kv_heads in [(1, 1, 1), (2, 4, 2)]
+            for time, n_past in [(2, 0), (1, 3), (3, 4)]
+        ],
+    ),
+    Stage(
+        answers.route,
+        lambda: [
+            (_untied(t, n), k) for t, n, k in [(1, 3, 2), (3, 3, 2), (2, 4, 1), (5, 6, 3)]
+        ],
+    ),
+    Stage(
+        answers.mixture,
+        lambda: [
+            (_x(b, t, d), _mixture(d, n), k)
+            for b, t, d, n, k in [(1, 2, 2, 2, 2), (1, 3, 3, 3, 1), (2, 5, 4, 5, 3)]
+        ],
+    ),
+]
 STAGES = {
     stage.answer.__name__: stage
-    for stage in _FIRST_NOTEBOOK + _SECOND_NOTEBOOK + _LAST_NOTEBOOKS
+    for stage in _FIRST_NOTEBOOK + _SECOND_NOTEBOOK + _THIRD_AND_FOURTH + _FIFTH_NOTEBOOK
 }
