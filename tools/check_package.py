@@ -42,7 +42,7 @@ MAY_IMPORT = {
     "explore": {"model", "decoding", "plots"},
     "workbook": {"decoding", "pretrained"},
     "commands": {"pipeline", "documents", "layout", "training", "benchmarks", "workbook"}
-    | {"speed"},
+    | {"speed", "decoding"},
     "cli": {"commands"},
 }
 

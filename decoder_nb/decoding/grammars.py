@@ -45,7 +45,7 @@ def check_it_ends(schema: Any) -> None:
 
 # %% ../../nbs/library/decoding/grammars.ipynb #b8056a9d
 _LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-_SHAPES = set("type enum const anyOf oneOf allOf $ref properties items pattern".split())
+_SHAPES = set("type enum const anyOf oneOf allOf $ref".split())
 
 
 def read_schema(given: Any) -> dict[str, Any]:
@@ -59,10 +59,10 @@ def read_schema(given: Any) -> dict[str, Any]:
     if not isinstance(schema, dict | bool):
         raise ValueError(f"json_schema must be a dictionary, not {type(schema).__name__}.")
     schema = schema if isinstance(schema, dict) else {"allOf": [schema]}
-    if schema and _SHAPES.isdisjoint(schema):  # unknown keywords would allow any value
+    if schema and _SHAPES.isdisjoint(schema):  # then even 1.0 would fit it
         raise ValueError(
-            f'json_schema has no "type", only {list(schema)!s:.80}. Pass the schema itself, '
-            "or {} for any JSON."
+            f'json_schema has no "type", only {list(schema)!s:.80}. Add one, unwrap '
+            "the schema inside it, or pass {} for any JSON."
         )
     if "x-guidance" in schema:  # it could switch off parts of the schema
         raise ValueError("json_schema has x-guidance, which is not supported.")
@@ -87,11 +87,8 @@ def grammar(kind: str, given: Any, lead: str = "") -> str:
         if not is_list or not all(isinstance(choice, str) and choice for choice in given):
             raise ValueError("choices must be a list of one or more strings, none empty.")
         check_text("".join(given), "choices")
-        spelt = (json.dumps(choice, ensure_ascii=False) for choice in given)
-        name, rule = (
-            "TEXT",
-            " | ".join(spelt).replace("\x7f", "\\u007f"),
-        )  # Lark bars a bare DEL
+        spelt = " | ".join(json.dumps(choice, ensure_ascii=False) for choice in given)
+        name, rule = "TEXT", spelt.replace("\x7f", "\\u007f")  # Lark bars a bare DEL
     # Left to itself, it would allow fixed text only in the tokenizer's own spelling.
     options = '%llguidance {"no_forcing": true}'
     return f"{options}\nstart: {json.dumps(lead) if lead else ''} {name}\n{name}: {rule}"
