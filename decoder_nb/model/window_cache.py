@@ -12,7 +12,7 @@ from .cache import KVCache
 
 # %% ../../nbs/22_smaller_caches.ipynb #5c5b668b
 class WindowCache(KVCache):
-    "A cache for models whose every block has a window. Its size does not grow."
+    "A cache for models whose every block has a window. It slides where it would grow."
 
     def __init__(
         self, batch_size: int, max_len: int, window: int, chunk: int = 512
