@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # The quick part of `make test` that imports the core, likeliest to fail first. A notebook
 # that defines a part runs its own copy, and would not meet the fault.
 TESTS = "core model families generation speed text release training".split()
+TESTS += ["experts", "changes", "constraints"]
 
 
 class Fault(NamedTuple):
@@ -54,6 +55,17 @@ FAULTS = {
     ],
     "model/block.py": [
         Fault("post-norm leaves the stream out", "norm(x + change)", "x + norm(change)"),
+    ],
+    "model/experts.py": [
+        Fault(
+            "shares are always scaled", "if normalize else shares", "if True else shares"
+        ),
+        Fault(
+            "shares go to the wrong visits", "flatten()[order, None]", "flatten()[:, None]"
+        ),
+    ],
+    "model/gates.py": [
+        Fault("keys get the queries' norm", "self.key(", "self.query("),
     ],
     "model/gpt.py": [
         Fault(
@@ -139,6 +151,17 @@ FAULTS = {
     ],
     "decoding/picking.py": [
         Fault("top-p keeps too few", "large >= rising[n_cut]", "large > rising[n_cut]"),
+    ],
+    "decoding/constraints.py": [
+        Fault("a cut text passes for whole", '== "length"', '== "never"'),
+        Fault("a guide does not go back", "self.matcher.rollback(", "int("),
+    ],
+    "pretrained/changes.py": [
+        Fault("a patched class goes unseen", "changes | _patches(model)", "changes"),
+        Fault("a changed setting goes unseen", "before.get(path, what) != what", "False"),
+    ],
+    "pretrained/rebuilding.py": [
+        Fault("any build will do", "(recorded, made,", "(made, made,"),
     ],
     "speed/obstacles.py": [
         Fault("a subclass is recorded away", "is_foreign(part) or ", ""),
