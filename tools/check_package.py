@@ -169,12 +169,21 @@ def unseeded(name: str, sources: list[str]) -> Iterator[str]:
         yield f"{name}: call torch.manual_seed before {found[1]}."
 
 
+def unclosed(name: str, cells: list[dict]) -> Iterator[str]:
+    """What follows an open tag is folded or hidden with it, to the end of the page."""
+    text = "".join("".join(c["source"]) for c in cells if c["cell_type"] == "markdown")
+    for tag in ("div", "details"):
+        if text.count(f"<{tag}") != text.count(f"</{tag}>"):
+            yield f"{name}: a <{tag}> is not closed."
+
+
 def book_faults() -> Iterator[str]:
     for path, cells in pages().items():
         code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
         yield from unseeded(path.relative_to(NOTEBOOKS).as_posix(), code)
         if path.parent == NOTEBOOKS and path.name[:2] in SHAPED_LESSONS:
             yield from wrong_shape(path.name, cells)
+        yield from unclosed(path.name, cells)
         yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
         # The site shows stored outputs, so a figure that was never stored is just absent.
         for cell in cells:
@@ -205,6 +214,8 @@ def blind_spots(sources: dict[str, str]) -> Iterator[str]:
     for code in (["x = torch.randn(3)"], ["a = nn.Linear(2, 2)", "torch.manual_seed(0)"]):
         if not any(unseeded("planted", code)):
             yield f"unseeded misses `{code[0]}`."
+    if not any(unclosed("planted", [{"cell_type": "markdown", "source": ["<div>"]}])):
+        yield "unclosed misses an open <div>."
     listing = {"cell_type": "code", "source": ["pass\n"] * (LONGEST_BARE_CELL + 1)}
     if len(list(wrong_shape("listing", [listing]))) != 4:
         yield "wrong_shape misses a fault in a lesson that is one long cell."
