@@ -6,7 +6,7 @@
 __all__ = ['Weights', 'Slip', 'softmax', 'linear', 'layer_norm', 'gelu', 'causal_mask', 'split_heads', 'merge_heads', 'attention',
            'cached_attention', 'self_attention', 'cross_attention', 'feed_forward', 'block', 'embed', 'cached_gpt',
            'gpt', 'next_token_loss', 'generate', 'beam_search', 'top_k', 'top_p', 'sample', 'byte_pairs',
-           'gpt2_weights', 'gpt2', 'rope', 'grouped_attention', 'llama_attention', 'route', 'mixture']
+           'gpt2_weights', 'gpt2', 'rope', 'grouped_attention', 'rotary_attention', 'route', 'mixture']
 
 # %% ../../nbs/library/workbook/answers.ipynb #7248a77f
 from collections.abc import Callable
@@ -371,7 +371,7 @@ def grouped_attention(slip: Slip, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return attention(slip, q, k[:, groups], v[:, groups])
 
 
-def llama_attention(
+def rotary_attention(
     slip: Slip, x: Tensor, w: Weights, n_heads: int, n_kv_heads: int, past: Any
 ) -> Any:
     counts = {"query": n_heads, "key": n_kv_heads, "value": n_kv_heads}

@@ -274,7 +274,7 @@ _THIRD_AND_FOURTH = [
 ]
 
 # %% ../../nbs/library/workbook/stages.ipynb #024a0442
-def _llama(batch: int, time: int, n_heads: int, n_kv_heads: int, n_past: int) -> tuple:
+def _rotary(batch: int, time: int, n_heads: int, n_kv_heads: int, n_past: int) -> tuple:
     d, d_kv = 4 * n_heads, 4 * n_kv_heads
     w = {"query": _layer(d, d), "key": _layer(d, d_kv), "value": _layer(d, d_kv)}
     past = _past(batch, d_kv, n_kv_heads, n_past)
@@ -308,9 +308,9 @@ _FIFTH_NOTEBOOK = [
         ],
     ),
     Stage(
-        answers.llama_attention,
+        answers.rotary_attention,
         lambda: [
-            _llama(b, time, n_heads, n_kv_heads, n_past)
+            _rotary(b, time, n_heads, n_kv_heads, n_past)
             for b, n_heads, n_kv_heads in [(1, 1, 1), (2, 4, 2)]
             for time, n_past in [(2, 0), (1, 3), (3, 4)]
         ],
