@@ -29,6 +29,7 @@ _HOMES = {
     "training.encoding": ["train_tokenizer"],
     "training.loop": ["train"],
     "training.lora": ["add_lora", "merge_lora"],
+    "training.adapter_files": ["save_adapter"],
     "training.jobs": ["train_on_file", "finetune_on_file"],
     "speed.linear": ["speed_up"],
     "speed.quantize": ["quantize_int8"],
@@ -75,6 +76,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .training.loop import train as train
     from .training.lora import add_lora as add_lora
     from .training.lora import merge_lora as merge_lora
+    from .training.adapter_files import save_adapter as save_adapter
     from .training.jobs import train_on_file as train_on_file
     from .training.jobs import finetune_on_file as finetune_on_file
     from .speed.linear import speed_up as speed_up

@@ -26,9 +26,12 @@ class Checkpoint:
     "The files of a model, in a folder or on the Hugging Face Hub."
 
     def __init__(
-        self, name_or_folder: str | os.PathLike, revision: str | None = None
+        self,
+        name_or_folder: str | os.PathLike,
+        revision: str | None = None,
+        main: str = "config.json",  # the file by which it is found again when offline
     ) -> None:
-        self.name = str(name_or_folder)
+        self.name, self.main = str(name_or_folder), main
         self.commit: str | None = None  # set when files come from the Hub
         self.folder = Path(name_or_folder).expanduser()
         if self.folder.is_dir():
@@ -58,7 +61,7 @@ class Checkpoint:
             raise FileNotFoundError(f"{unknown}.") from None
         # A proxy or a hotel may answer in the Hub's place, with a page of its own.
         except (HTTPError, OSError, ValueError, KeyError, TypeError) as error:
-            cached = hub.try_to_load_from_cache(self.name, "config.json", revision=revision)
+            cached = hub.try_to_load_from_cache(self.name, self.main, revision=revision)
             status = getattr(getattr(error, "response", None), "status_code", None)
             if isinstance(cached, str):
                 self.folder = Path(cached).parent
@@ -77,8 +80,8 @@ class Checkpoint:
         else:
             self.files = {file.rfilename for file in info.siblings or []}
             self.commit = info.sha
-            if "config.json" in self.files:
-                self._download("config.json", revision)  # by name, to be found when offline
+            if self.main in self.files:
+                self._download(self.main, revision)  # by name, to be found when offline
 
     def _download(self, file: str, revision: str | None) -> Path:
         import huggingface_hub as hub
@@ -92,7 +95,9 @@ class Checkpoint:
     def path(self, file: str) -> Path:
         "Where `file` is on this machine, once it has been downloaded."
         if file not in self.files:
-            raise FileNotFoundError(f"{self.name} has no {file}.")
+            hint = " It is an adapter: load its base, and give this as the adapter."
+            is_adapter = file == "config.json" and "adapter_config.json" in self.files
+            raise FileNotFoundError(f"{self.name} has no {file}.{hint * is_adapter}")
         return (
             self.folder / file if self.commit is None else self._download(file, self.commit)
         )

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from ..model.encoder_decoder import Model
+from .adapters import Adapter, Origin
 from .bart import bart, marian
 from .files import Checkpoint, tensor_readers
 from .gpt2 import gpt2
@@ -120,10 +121,12 @@ def read_model(
     dtype: torch.dtype = torch.float32,
     after_weight: AfterWeight | None = None,  # not called if there is a `build`
     build: Build | None = None,
+    adapter: str | os.PathLike | None = None,
 ) -> Model:
     "The model that a checkpoint's files describe."
     settings = checkpoint.json("config.json")
-    recipe, readers = find_recipe(settings), tensor_readers(checkpoint)
+    recipe, lora = find_recipe(settings), None if adapter is None else Adapter(adapter)
+    readers = tensor_readers(checkpoint)
     changes = recorded_changes(settings)
     if changes and build is None:
         lines = listing([f"{path} is {what}" for path, what in changes.items()])
@@ -137,13 +140,17 @@ def read_model(
         model = empty_model(recipe)
     except TypeError as error:
         raise ValueError(f"config.json has a setting of the wrong type: {error}") from None
-    defaults = generation_settings(checkpoint)
+    defaults, origin = generation_settings(checkpoint), Origin(checkpoint, {})
+    if lora is not None:
+        readers, merged = lora.merged(checkpoint, recipe, readers)
+        origin = Origin(checkpoint, merged)
     if build is None:
         fill(model, recipe, readers, device, dtype, after_weight)
     else:
         model = rebuild(recipe, readers, changes, build, device, dtype)
     model.checkpoint_settings = settings.get("based_on", settings) if changes else settings
     model.generation_settings = defaults
+    vars(model)["origin"] = origin
     return model.eval()
 
 
@@ -152,9 +159,10 @@ def load_model(
     *,
     revision: str | None = None,
     build: Build | None = None,  # makes your changes to the model again, and returns it
+    adapter: str | os.PathLike | None = None,  # a LoRA in peft's layout, to merge in
 ) -> Model:
     "A checkpoint's model, in eval mode, on the CPU, in float32. It needs no tokenizer."
-    return read_model(Checkpoint(name_or_folder, revision), build=build)
+    return read_model(Checkpoint(name_or_folder, revision), build=build, adapter=adapter)
 
 
 def find_tokenizer(checkpoint: Checkpoint) -> Tokenizer:

@@ -175,7 +175,11 @@ def plan_save(
 
 
 def write_model(
-    folder: Path, contents: Contents, given_up: Collection[str] = (), **metadata: str
+    folder: Path,
+    contents: Contents,
+    given_up: Collection[str] = (),
+    weights: str = "model.safetensors",
+    **metadata: str,
 ) -> None:
     "Carry out `plan_save`'s plan."
     tensors, files, old = contents
@@ -184,10 +188,10 @@ def write_model(
         and (folder / name).is_file()
         and (folder / name).read_bytes() == files[name]
         for name in old
-        if name != "model.safetensors"
+        if name != weights
     )
     with staged(folder, [] if is_new_version else old, given_up) as stage:
-        write_tensors(stage / "model.safetensors", tensors, **metadata)
+        write_tensors(stage / weights, tensors, **metadata)
         for name, text in files.items():
             (stage / name).write_bytes(text)
 
