@@ -17,6 +17,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from ..pretrained.adapters import ADAPTER_WEIGHTS
 from decoder_nb.pretrained.folders import (
     STATE_FILE,
     check_stage,
@@ -30,7 +31,7 @@ from ..reading import parse_json
 from .parallel import is_first_process
 
 # %% ../../nbs/library/training/run_folder.ipynb #dc0f5274
-STATE_VERSION = 1
+STATE_VERSION = 2  # the newest that we read
 RUN_FILES = (STATE_FILE, "metrics.jsonl", "loss.png")
 
 
@@ -42,6 +43,8 @@ class RunFolder:
     state: dict[str, Any] | None = None  # the header of the checkpoint to resume
     began: datetime = field(default_factory=datetime.now)  # a chat template's "today"
     reading: int = 2  # of the data's file: see `read_rows`
+    adapter_only: bool = False  # save the model's adapters in place of the model
+    held_out: list[tuple[str, str]] = field(default_factory=list)  # a few pairs, to show
     summary: str = ""  # of the data, to show once nothing more can be refused
 
 
@@ -53,7 +56,7 @@ def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
     if has_state and not (resume or overwrite):
         raise FileExistsError(f"{out} holds a run. Ask to resume it or to overwrite it.")
     ours = [name for name in read_record(out) if (out / name).exists()]
-    if not (has_state or overwrite) and set(ours) & set(MODEL_FILES):
+    if not (has_state or overwrite) and set(ours) & {*MODEL_FILES, ADAPTER_WEIGHTS}:
         raise FileExistsError(
             f"{out} holds a model, and no run to resume. Ask to overwrite it."
         )
@@ -97,7 +100,7 @@ def _resumed(out: Path) -> RunFolder:
             state = parse_json(file.metadata()["run"])
     except (SafetensorError, KeyError, TypeError):
         raise ValueError(f"{out / STATE_FILE} is damaged. Choose another folder.") from None
-    if (version := state["format_version"]) != STATE_VERSION:
+    if (version := state["format_version"]) not in range(1, STATE_VERSION + 1):
         raise ValueError(
             f"This run is in format {version}. Upgrade decoder_nb to resume it."
         )

@@ -6,6 +6,7 @@
 __all__ = ['History', 'SAVE_SECONDS', 'Run', 'save_loss_plot', 'deferred_interrupt']
 
 # %% ../../nbs/library/training/runs.ipynb #a442cd72
+import hashlib
 import json
 import math
 import signal
@@ -22,6 +23,7 @@ import torch
 from safetensors import safe_open
 
 from ..model.encoder_decoder import Model
+from ..pretrained.adapters import ADAPTER_WEIGHTS
 from ..pretrained.files import open_weights
 from ..pretrained.folders import STATE_FILE, refuse_foreign, staged
 from ..pretrained.images import ImageProcessor
@@ -36,12 +38,10 @@ from decoder_nb.pretrained.saving import (
     write_tensors,
 )
 from ..pretrained.tokenizer import Tokenizer
+from .adapter_files import plan_adapter
+from .optimizers import difference, pack_state, unpack_state
 from .parallel import Team, is_first_process, wait_for_team
-from decoder_nb.training.run_folder import (
-    STATE_VERSION,
-    RunFolder,
-    check_room,
-)
+from .run_folder import RunFolder, check_room
 
 # %% ../../nbs/library/training/runs.ipynb #07178cba
 History = list[dict[str, float]]
@@ -70,14 +70,33 @@ class Run:
                 json.dumps(settings | {"model": [own_settings(model), shapes]})
             )
             self.changes = changes_in(model)
+            self.base = _frozen_hash(model) if folder.adapter_only else None
 
-    def _plan(self, out: Path) -> Contents:
-        return plan_save(self.model, out, self.tokenizer, self.image_processor)
+    def _kept(self) -> dict[str, torch.nn.Parameter]:
+        "The parameters that a checkpoint holds."
+        named = self.model.named_parameters()
+        return {name: p for name, p in named if p.requires_grad or not self.base}
+
+    def _plan(self, out: Path) -> tuple[Contents, dict[str, str]]:
+        if self.base:
+            return plan_adapter(self.model, out)
+        return plan_save(self.model, out, self.tokenizer, self.image_processor), {}
+
+    def _check_kind(self, out: Path, state: dict[str, Any] | None) -> None:
+        "A run keeps a whole model or an adapter, and never leaves the other to go stale."
+        if state is None:
+            if (out / ("model.safetensors" if self.base else ADAPTER_WEIGHTS)).exists():
+                what = "a model" if self.base else "an adapter"
+                raise FileExistsError(f"{out} holds {what}. Choose another folder.")
+        elif (before := state.get("base")) != self.base:
+            what = "only an adapter to save" if before else "a whole model to save"
+            what = "another base" if before and self.base else what
+            raise ValueError(f"Cannot resume: the run in {out} began with {what}.")
 
     def _check_saving(self, out: Path) -> None:
-        tensors, files, superseded = self._plan(out)
+        (tensors, files, superseded), _ = self._plan(out)
         refuse_foreign(out, [*files, *superseded])
-        state = sum(p.nbytes * (1 + 2 * p.requires_grad) for p in self.model.parameters())
+        state = sum(p.nbytes * (1 + 2 * p.requires_grad) for p in self._kept().values())
         check_room(out, state, sum(tensor.nbytes for tensor in tensors.values()))
 
     def _check_model_is_own(self, out: Path) -> None:
@@ -86,7 +105,7 @@ class Run:
         with safe_open(path, "pt") as file:
             if "saved_over_run" not in (file.metadata() or {}):
                 return
-        own, there = self._plan(out)[0], open_weights(path)
+        own, there = self._plan(out)[0][0], open_weights(path)
         if own.keys() != there.keys() or not all(
             _is_same(there[name](), tensor) for name, tensor in own.items()
         ):
@@ -101,6 +120,7 @@ class Run:
             return []
         out, state = self.folder.path, self.folder.state
         if is_first_process():
+            self._check_kind(out, state)
             self._check_saving(out)
         if state is None:
             return []
@@ -122,7 +142,7 @@ class Run:
                 raise ValueError(f"Cannot resume: the run in {out} began with {what}.")
         if (n_done := len(self.saved["history"]())) > self.settings["steps"]:
             raise ValueError(f"The run in {out} has already done {n_done} steps.")
-        for name, parameter in self.model.named_parameters():
+        for name, parameter in self._kept().items():
             parameter.detach().copy_(self.saved[f"parameter.{name}"]())
         for name, buffer in self.model.named_buffers():
             if f"buffer.{name}" in self.saved:
@@ -147,8 +167,22 @@ class Run:
         "Whether the last checkpoint is some minutes old."
         return self.folder is not None and time.monotonic() - self.saved_at > SAVE_SECONDS
 
-    def restore(self, team: Team, optimizer: torch.optim.Optimizer) -> None:
+    def restore(
+        self,
+        team: Team,
+        optimizer: torch.optim.Optimizer,
+        described: dict[str, str] | None = None,  # if it is not the usual AdamW
+    ) -> None:
         "Give the optimizer its running averages back."
+        self.described = described
+        if self.folder is not None and (state := self.folder.state) is not None:
+            if what := difference(state.get("optimizer"), described):
+                raise ValueError(
+                    f"Cannot resume: the run in {self.folder.path} began with another "
+                    f"optimizer: {what}."
+                )
+            if described:
+                unpack_state(team, optimizer, self.saved["optimizer"]())
         for name, parameter in team.parameters().items():
             if f"step.{name}" in self.saved:
                 state = {
@@ -169,24 +203,31 @@ class Run:
             )
         if (folder := self.folder) is None:
             return
-        tensors = {
-            f"parameter.{name}": p.detach() for name, p in self.model.named_parameters()
-        }
+        tensors = {f"parameter.{name}": p.detach() for name, p in self._kept().items()}
         for name, tensor in saved_tensors(self.model).items():
-            if f"parameter.{name}" not in tensors:
+            if not isinstance(tensor, torch.nn.Parameter):
                 tensors[f"buffer.{name}"] = tensor
-        for name, parameter in team.parameters().items():
+        if self.described:
+            tensors["optimizer"] = pack_state(team, optimizer)
+        for name, parameter in () if self.described else team.parameters().items():
             for kind, value in optimizer.state.get(parameter, {}).items():
                 tensors[f"{kind}.{name}"] = team.whole(value).cpu()
         rows = [[record.get(key, math.nan) for key in _METRICS] for record in history]
         tensors["history"] = torch.tensor(rows, dtype=torch.float64)
         if team.rank == 0:
-            state = {"format_version": STATE_VERSION, "settings": self.settings}
+            state: dict[str, Any] = {"format_version": 1, "settings": self.settings}
+            if self.described or self.base:  # which a reader of version 1 would mistake
+                state |= {
+                    "format_version": 2,
+                    "optimizer": self.described,
+                    "base": self.base,
+                }
             state |= {"began": folder.began.isoformat(), "reading": folder.reading}
             state["changes"] = self.changes
             with staged(folder.path) as stage:  # alone, so that nothing can hold it up
                 write_tensors(stage / STATE_FILE, tensors, run=json.dumps(state))
-            write_model(folder.path, self._plan(folder.path))
+            contents, arguments = self._plan(folder.path)
+            write_model(folder.path, contents, (), **arguments)
             with staged(folder.path) as stage:
                 (stage / "metrics.jsonl").write_text(
                     "".join(f"{json.dumps(r)}\n" for r in history)
@@ -198,6 +239,14 @@ class Run:
 
 _METRICS = ("loss", "learning_rate", "validation_loss")
 _AVERAGES = ("exp_avg", "exp_avg_sq")
+
+
+def _frozen_hash(model: Model) -> str:
+    digest = hashlib.sha256()
+    for parameter in model.parameters():
+        if not parameter.requires_grad:
+            digest.update(parameter.cpu().float().contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 def _is_same(saved: torch.Tensor, own: torch.Tensor) -> bool:
