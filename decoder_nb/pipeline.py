@@ -7,20 +7,21 @@ __all__ = ['Pipeline', 'load']
 
 # %% ../nbs/library/pipeline.ipynb #0487c422
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, overload
 
 import tokenizers
 import torch
 
+from .answers import score_answers
 from .conversation import Conversation
-from .decoding.generation import encode_sources, new_tokens, search, start_tokens
-from .decoding.options import Options
-from .decoding.scoring import perplexity, token_log_probs
+from .decoding.generation import new_tokens, search
+from .decoding.scoring import perplexity
 from .documents import summarize_texts, translate_texts
 from .model.encoder_decoder import Model, decoder_of, reader_of
 from .model.vision import VisionConfig
-from .pretrained.chat import Messages
+from .pretrained.chat import Messages, template_options
 from .pretrained.files import Checkpoint
 from .pretrained.images import ImageProcessor, Picture, image_settings
 from decoder_nb.pretrained.loading import (
@@ -34,6 +35,8 @@ from .pretrained.rebuilding import Build
 from .pretrained.saving import save_model
 from .pretrained.tokenizer import Tokenizer
 from decoder_nb.prompts import (
+    as_chat,
+    each,
     noting_unknown,
     read_prompt,
     text_before,
@@ -113,37 +116,44 @@ class Pipeline:
         how = batch_size, progress, options
         return _like(text, summarize_texts(self, _listed(text), in_parts, *how))
 
-    def chat(self, messages: Messages, **options: Any) -> str:
-        "The assistant's reply to a list of messages, each with a role and a content."
-        return "".join(self.conversation(messages, **options).stream(None))
+    @overload
+    def chat(self, messages: Messages, **options: Any) -> str: ...
+
+    @overload
+    def chat(self, messages: Sequence[Messages], **options: Any) -> list[str]: ...
+
+    def chat(
+        self, messages: Any, *, batch_size: int = 16, progress: bool = False, **options: Any
+    ) -> str | list[str]:
+        "The assistant's reply to a list of messages; for a list of such lists, a list."
+        if not (_is_list(messages) and messages and _is_list(messages[0])):
+            return "".join(self.conversation(messages, **options).stream(None))
+        variables = template_options(self.tokenizer, options)
+        chats = each(partial(as_chat, self, **variables), messages)
+        return self.generate(chats, batch_size=batch_size, progress=progress, **options)
 
     def conversation(self, messages: Messages = (), **options: Any) -> Conversation:
         "A chat that keeps its history and its cache, starting from `messages`."
         return Conversation(self.model, self.tokenizer, messages, **options)
 
-    def score(self, prompt: Any, continuation: str) -> float:
-        "The log-probability of `continuation` after `prompt`, summed over its tokens."
-        return float(self.token_log_probs(prompt, continuation)[1].double().sum())
+    @overload
+    def score(self, prompt: Any, continuation: str) -> float: ...
+
+    @overload
+    def score(
+        self, prompt: Any, continuation: list[str] | tuple[str, ...]
+    ) -> list[float]: ...
+
+    def score(self, prompt: Any, continuation: Any) -> float | list[float]:
+        "The log-probability of a text after a prompt or messages; for a list, a list."
+        scored = score_answers(self, prompt, _listed(continuation))
+        return _like(continuation, [float(scores.double().sum()) for _, scores in scored])
 
     def token_log_probs(
         self, prompt: Any, continuation: str
     ) -> tuple[list[int], torch.Tensor]:
         "The tokens of `continuation`, and the log-probability of each."
-        model, before, memory = self.model, read_prompt(self, prompt), None
-        if model.has_encoder:
-            before, memory = [], encode_sources(model, [before])
-            self.tokenizer.check_length(continuation, decoder_of(model).config.max_len)
-            ids = self.tokenizer.encode_target(continuation)
-        elif (whole := read_prompt(self, prompt + continuation))[: len(before)] == before:
-            ids = whole[len(before) :]
-        else:  # together they would merge a token across the join
-            ids = self.tokenizer.encode_after(before, continuation)
-        # No other setting of generation bears on a score, so none can stand in its way.
-        names = ("decoder_start_token_id", "bos_token_id")
-        starts: Any = {name: model.generation_settings.get(name) for name in names}
-        before = before or start_tokens(model, Options(**starts))
-        scores = token_log_probs(decoder_of(model), before + ids, memory, start=len(before))
-        return ids, scores
+        return score_answers(self, prompt, [continuation])[0]
 
     def perplexity(
         self, text: str, *, window: int | None = None, stride: int | None = None
@@ -163,12 +173,16 @@ class Pipeline:
         )
 
 
+def _is_list(given: Any) -> bool:
+    return isinstance(given, list | tuple)
+
+
 def _listed(one_or_many: Any) -> list[Any]:
-    return list(one_or_many) if isinstance(one_or_many, list | tuple) else [one_or_many]
+    return list(one_or_many) if _is_list(one_or_many) else [one_or_many]
 
 
-def _like(given: Any, texts: list[str]) -> str | list[str]:
-    return texts if isinstance(given, list | tuple) else texts[0]
+def _like(given: Any, results: list[Any]) -> Any:
+    return results if _is_list(given) else results[0]
 
 # %% ../nbs/library/pipeline.ipynb #4c3ba26b
 def load(
@@ -181,6 +195,7 @@ def load(
     fast: bool = True,  # on the CPU, use the kernels and the replayed step
     compile: bool = False,  # compile the decode step, which is meant for a GPU
     build: Build | None = None,  # makes your changes to the model again, and returns it
+    adapter: str | os.PathLike | None = None,  # a LoRA in peft's layout, to merge in
 ) -> Pipeline:
     "A published or saved model with its tokenizer, ready for text."
     device = choose_device(device or ("cpu" if quantize else None))
@@ -198,7 +213,7 @@ def load(
     if isinstance(recipe.encoder_config, VisionConfig):
         image_processor = ImageProcessor(image_settings(checkpoint))
     as_read = quantize_layers if quantize else None
-    model = read_model(checkpoint, device, dtype, as_read, build)
+    model = read_model(checkpoint, device, dtype, as_read, build, adapter)
     if quantize:  # all that is not quantised already
         quantize_int8(model)
     if fast:
