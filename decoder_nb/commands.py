@@ -7,7 +7,9 @@ __all__ = ['COMMANDS', 'read_text', 'report', 'generate', 'translate', 'summariz
            'finetune', 'chat', 'workbook', 'grade']
 
 # %% ../nbs/library/commands.ipynb #c2c8ee6b
+import json
 import os
+import re
 import sys
 import time
 import warnings
@@ -51,7 +53,7 @@ def _load(model: str, flags: dict[str, Any]) -> tuple["Pipeline", dict[str, Any]
     from decoder_nb.pipeline import load
 
     given = {k: v for k, v in flags.items() if v is not None and v is not False}
-    names = "device", "dtype", "revision", "quantize", "compile"
+    names = "device", "dtype", "revision", "quantize", "compile", "adapter"
     loading: dict[str, Any] = {name: given.pop(name) for name in names if name in given}
     loading["fast"] = not given.pop("no_fast", False)
     if not given.get("json_schema", "{").lstrip().startswith("{"):
@@ -60,7 +62,7 @@ def _load(model: str, flags: dict[str, Any]) -> tuple["Pipeline", dict[str, Any]
         raise ValueError("Repeat the flag for each choice: --choices yes --choices no.")
     warnings.simplefilter("error", CutShort)  # a script must not take it for a whole text
     if "assistant_model" in given:
-        draft: Any = loading | {"revision": None}
+        draft: Any = loading | {"revision": None, "adapter": None}
         given["assistant_model"] = load(given["assistant_model"], **draft)
     if given.pop("no_cache", False):
         given["use_cache"] = False
@@ -71,6 +73,7 @@ def _loading_flags(
     device: str | None = None,  # such as cpu or cuda; by default cuda where there is one
     dtype: str | None = None,  # float32 (the default), bfloat16 or float16
     revision: str | None = None,  # a branch, tag or commit of the model
+    adapter: str | None = None,  # a LoRA in peft's layout to merge in, by folder or name
     quantize: str | None = None,  # int8, for a quarter of the memory and more speed
     compile: bool = False,  # compile the decode step; meant for a GPU
     no_fast: bool = False,  # use PyTorch's plain layers
@@ -118,6 +121,43 @@ def _show_lines(texts: Iterable[str]) -> None:
     for text in texts:
         print(" ".join(text.splitlines()), flush=True)  # exactly one line for each input
 
+
+def _show_json(results: Iterable[dict[str, Any]], total: int) -> None:
+    from tqdm import tqdm
+
+    quiet = sys.stdout.isatty() or None  # None: unless standard error is a terminal
+    for result in tqdm(results, total=total, unit="row", disable=quiet):
+        line = json.dumps(result, ensure_ascii=False)
+        # Some readers break lines at U+2028 too, and a lone surrogate cannot be printed.
+        print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line), flush=True)
+
+
+_UNSAFE = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
+
+
+def _alone(**others: Any) -> None:
+    for name, value in others.items():
+        if value is not None:
+            flag = f"a {name}" if name in ("text", "message") else f"--{name}"
+            raise ValueError(f"Give --batch or {flag.replace('_', '-')}, not both.")
+
+
+def _write_batch(
+    file: str,
+    model: str,
+    batch_size: int,
+    flags: dict[str, Any],
+    as_messages: bool = False,
+    system: str | None = None,
+) -> None:
+    from decoder_nb.batches import read_tasks, write_tasks
+    from decoder_nb.decoding.constraints import CutShort
+
+    tasks = read_tasks(path := Path(file), as_messages)
+    lm, options = _load(model, flags)
+    warnings.simplefilter("default", CutShort)  # its line says so, and the rest go on
+    _show_json(write_tasks(lm, path, tasks, batch_size, options, system), len(tasks))
+
 # %% ../nbs/library/commands.ipynb #2ab4be66
 @delegates(_generation_flags)
 def generate(
@@ -125,9 +165,14 @@ def generate(
     file: str | None = None,  # read the prompt from this file
     model: str = "openai-community/gpt2",  # a name on the Hugging Face Hub, or a folder
     echo: bool = False,  # print the prompt too
+    batch: str | None = None,  # continue each prompt of this file, and print JSON lines
+    batch_size: int = 16,  # with --batch, prompts continued at once
     **flags: Any,
 ) -> None:
     "Continue a text."
+    if batch is not None:
+        _alone(text=prompt, file=file, echo=echo or None)
+        return _write_batch(batch, model, batch_size, flags)
     prompt = read_text(prompt, file, is_prompt=True)
     lm, options = _load(model, flags)
     start = time.perf_counter()
@@ -226,9 +271,17 @@ def score(
     per_token: bool = False,  # print each token with its log-probability
     window: int | None = None,  # for perplexity: tokens read at once (the context)
     stride: int | None = None,  # for perplexity: how far it moves (half a window)
+    batch: str | None = None,  # score each row's answers in this file; print JSON lines
     **flags: Any,
 ) -> None:
     "Measure how likely a text is."
+    if batch is not None:
+        _alone(text=text, file=file, prompt=prompt, per_token=per_token or None)
+        _alone(window=window, stride=stride)
+        from decoder_nb.batches import read_tasks, score_tasks
+
+        tasks = read_tasks(path := Path(batch))
+        return _show_json(score_tasks(_load(model, flags)[0], path, tasks), len(tasks))
     text, is_perplexity = read_text(text, file), prompt is None and not per_token
     if not is_perplexity and (window, stride) != (None, None):
         raise ValueError("--window and --stride are for perplexity alone.")
@@ -277,22 +330,38 @@ def _training_flags(
 ) -> None: ...
 
 
-def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> None:
+def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> Any:
+    from decoder_nb.training.run_folder import hold_folder
+
     given = {name: value for name, value in flags.items() if value is not None}
     if "out" not in given:
         raise ValueError("Say where the model should go, with --out.")
     if "columns" in given:
         given["columns"] = given["columns"].split(",")
-    last = job(file=file, progress=True, **given)[-1]
+    with hold_folder(given["out"], given["resume"], given["overwrite"]) as run:
+        last = job(file=file, progress=True, **given | {"out": run})[-1]
     for name in ("loss", "validation_loss"):
         if name in last and os.environ.get("RANK", "0") == "0":
             print(f"{name}\t{last[name]:.4f}")
+    return run
+
+
+def _show_examples(folder: Path, pairs: list[tuple[str, str]], device: str | None) -> None:
+    from decoder_nb.pipeline import load
+
+    lm = load(folder, device, fast=False)  # a few sentences are not worth compiling for
+    print("On pairs that it was not trained on:", file=sys.stderr)
+    for source, target in pairs:
+        longest = min(2 * len(lm.tokenizer.encode_target(target)) + 8, 200)
+        written = lm.generate(source, max_new_tokens=longest, shrink_to_fit=True)
+        for verb, text in {"reads": source, "writes": written, "wanted": target}.items():
+            print(f"  {verb:7}{text[:200]!r}", "..." * (len(text) > 200), file=sys.stderr)
 
 
 @delegates(_training_flags)
 def train(
     file: str,  # plain text; or pairs or conversations, in .tsv, .csv, .json or .jsonl
-    vocab_size: int | None = None,  # train a BPE of this size; by default, use characters
+    vocab_size: int | None = None,  # of a BPE; 0, characters, but for many sentence pairs
     d_model: int | None = None,  # by default 128
     n_layers: int | None = None,  # by default 4, or 2 in each stack of a translator
     n_heads: int | None = None,  # by default 4
@@ -303,7 +372,9 @@ def train(
     from decoder_nb.training.jobs import train_on_file
 
     shape = dict(d_model=d_model, n_layers=n_layers, n_heads=n_heads, dropout=dropout)
-    _run_job(train_on_file, file, flags | shape | {"vocab_size": vocab_size})
+    run = _run_job(train_on_file, file, flags | shape | {"vocab_size": vocab_size})
+    if run.held_out and os.environ.get("RANK", "0") == "0":
+        _show_examples(run.path, run.held_out, flags.get("device"))
 
 
 @delegates(_training_flags)
@@ -312,13 +383,16 @@ def finetune(
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",  # the model to start from
     revision: str | None = None,  # a branch, tag or commit of the model
     lora_rank: int = 8,  # the size of the adapters; 0 trains every parameter
+    adapter: str | None = None,  # start from the model with this adapter merged in
+    adapter_only: bool = False,  # save a small adapter, for --adapter, not a whole model
     **flags: Any,
 ) -> None:
     "Train a published model further on a file."
     from decoder_nb.training.jobs import finetune_on_file
 
     own = {"name_or_folder": model, "revision": revision, "lora_rank": lora_rank}
-    _run_job(finetune_on_file, file, flags | own)
+    adapters = {"adapter": adapter, "adapter_only": adapter_only}
+    _run_job(finetune_on_file, file, flags | own | adapters)
 
 # %% ../nbs/library/commands.ipynb #8f61db32
 @delegates(_generation_flags)
@@ -326,9 +400,14 @@ def chat(
     message: str | None = None,  # answer this and exit; without it, chat line by line
     system: str | None = None,  # instructions for the assistant
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct",  # a model with a chat template
+    batch: str | None = None,  # answer each row of this file, and print JSON lines
+    batch_size: int = 16,  # with --batch, replies written at once
     **flags: Any,
 ) -> None:
     "Talk with a chat model."
+    if batch is not None:
+        _alone(message=message)
+        return _write_batch(batch, model, batch_size, flags, True, system)
     lm, options = _load(model, flags)
     opening = [] if system is None else [{"role": "system", "content": system}]
     conversation = lm.conversation(opening, **options)

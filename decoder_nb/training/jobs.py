@@ -23,9 +23,11 @@ from ..pretrained.chat import ROLES
 from ..pretrained.files import Checkpoint
 from ..pretrained.loading import choose_device, find_tokenizer, read_model
 from ..pretrained.tokenizer import Tokenizer
+from .defaults import choose_defaults
 from .encoding import END, text_pieces, train_tokenizer
 from decoder_nb.training.file_data import (
     describe_rows,
+    held_out_pairs,
     hold_out,
     rows_or_text,
     shuffled_examples,
@@ -33,6 +35,7 @@ from decoder_nb.training.file_data import (
 )
 from .loop import make_schedule, train
 from .lora import add_lora
+from .muon import muon_for
 from .parallel import join_team
 from .rows import Row
 from .run_folder import RunFolder, hold_folder
@@ -99,7 +102,7 @@ def train_on_file(
     file: str | os.PathLike,
     out: str | os.PathLike,
     *,
-    vocab_size: int | None = None,  # of a BPE; by default each character is a token
+    vocab_size: int | None = None,  # of a BPE, or 0 for characters; see `choose_defaults`
     d_model: int = 128,
     n_layers: int | None = None,  # 4, or 2 in each stack of an encoder-decoder
     n_heads: int = 4,
@@ -111,13 +114,15 @@ def train_on_file(
     **options: Any,  # those of `train`
 ) -> History:
     "Train a new model on a text, on pairs or on conversations, and save it in `out`."
-    options = {"steps": 2000, "batch_size": 12, "learning_rate": 3e-3} | options
     file, seed = Path(file).expanduser(), make_schedule(options).seed
     with hold_folder(
         out, options.get("resume", False), options.get("overwrite", False)
     ) as run:
         rows = rows_or_text(file, columns, run.reading)
         is_pairs, start = bool(rows and rows[0].pair), None
+        usual = choose_defaults(rows, run.state)
+        options = _with_defaults(options, usual.options)
+        vocab_size = (usual.vocab_size if vocab_size is None else vocab_size) or None
         if rows is None:
             tokenizer = train_tokenizer(text_pieces(file), vocab_size)
             context = 64 if context is None else context
@@ -130,12 +135,23 @@ def train_on_file(
             lengths = {"max_len": context}
         n_layers = (2 if is_pairs else 4) if n_layers is None else n_layers
         shape: Any = SMALL | lengths | {"d_ff": 11 * d_model // 4, "dropout": dropout}
+        shape |= usual.shape
         config = Config(tokenizer.vocab_size, d_model, n_layers, n_heads, **shape)
         model = small_model(config, is_pairs, seed)
         model.generation_settings = {"bos_token_id": start or 0, "eos_token_id": 0}
+        if usual.with_muon and options.get("optimizer") is None:
+            options["optimizer"] = muon_for(model, make_schedule(options))
         return _fit(model, tokenizer, file, rows, run, context, held_out, device, **options)
 
 # %% ../../nbs/library/training/jobs.ipynb #f01da843
+def _with_defaults(options: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    if options.get("optimizer") is not None:  # it brings these of its own
+        usual = {
+            k: v for k, v in usual.items() if k not in ("learning_rate", "weight_decay")
+        }
+    return usual | options
+
+
 def _fit(
     model: Model,
     tokenizer: Tokenizer,
@@ -161,6 +177,8 @@ def _fit(
                 f"{tokenizer.decode(data[:64], False)!r}"
             )
         data, validation = hold_out(file, data, held_out, context)
+        if rows is not None and rows[0].pair and validation is not None:
+            run.held_out = held_out_pairs(rows, len(validation))
         known: Any = {"device": place, "tokenizer": tokenizer, "context": context}
         return train(model, data, run, validation=validation, **known, **options)
 
@@ -172,6 +190,8 @@ def finetune_on_file(
     *,
     revision: str | None = None,
     lora_rank: int = 8,  # 0 trains every parameter
+    adapter: str | os.PathLike | None = None,  # start from the model with this one merged
+    adapter_only: bool = False,  # save an adapter for `load(adapter=)`, not a whole model
     context: int | None = None,  # for a text: 256, if the model's is not shorter
     columns: Sequence[str] | None = None,
     held_out: float = 0.1,  # the share kept for validation
@@ -180,14 +200,16 @@ def finetune_on_file(
 ) -> History:
     "Train a published model further on a file, and save the result in `out`."
     usual = {"steps": 200, "batch_size": 4, "learning_rate": 5e-4 if lora_rank else 5e-5}
-    options = usual | {"weight_decay": 0.0, "validate_every": 50} | options
+    options = _with_defaults(options, usual | {"weight_decay": 0.0, "validate_every": 50})
+    if adapter_only and not lora_rank:
+        raise ValueError("There is no adapter to save with a LoRA rank of 0.")
     file, seed = Path(file).expanduser(), make_schedule(options).seed
     with hold_folder(
         out, options.get("resume", False), options.get("overwrite", False)
     ) as run:
         rows = rows_or_text(file, columns, run.reading)
         checkpoint = Checkpoint(name_or_folder, revision)
-        model = read_model(checkpoint)
+        model, run.adapter_only = read_model(checkpoint, adapter=adapter), adapter_only
         if reader_of(model).vision:
             raise ValueError(
                 "This model reads pictures. Give `train` its (pixels, target) pairs."
