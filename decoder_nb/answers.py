@@ -35,7 +35,7 @@ def read_question(
     lm: Parts, prompt: Any, answers: Sequence[str]
 ) -> tuple[Any, list[list[int]]]:
     "The model's input for a prompt or for messages, and the tokens of each answer."
-    if isinstance(prompt, list | tuple):
+    if isinstance(prompt, list | tuple) and not isinstance(prompt, Chat):
         prompt = as_chat(lm, prompt)
     inputs = read_prompt(lm, prompt)
     return inputs, each(lambda answer: _tokens_of(lm, prompt, inputs, answer), answers)

@@ -6,6 +6,7 @@
 __all__ = ['PROMPT_FORMS', 'ANSWER_FORMS', 'GROUP', 'Task', 'read_tasks', 'write_tasks', 'score_tasks']
 
 # %% ../nbs/library/batches.ipynb #ded26a08
+import json
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -47,7 +48,7 @@ class Task(NamedTuple):
 
 def _task(line: int, named: Any, as_messages: bool) -> Task:
     # pandas writes NaN for an empty cell, which JSON does not have.
-    row = {name: value if value == value else None for name, value in named}
+    row = json.loads(json.dumps(dict(named)), parse_constant=lambda _: None)
     fields = {plain(name): value for name, value in row.items()}
     counts = Counter(plain(name) for name, _ in named if name)
     if twice := [name for name, count in counts.items() if count > 1]:
@@ -56,7 +57,7 @@ def _task(line: int, named: Any, as_messages: bool) -> Task:
         raise ValueError(f"no prompt or messages among the keys {listed(row)}.")
     if (name := form[0]) in ("messages", "conversations", "conversation", "instruction"):
         return Task(line, row, take_messages(fields, name), fields)
-    if as_messages:
+    if as_messages or fields.get("system"):
         fields["messages"] = [{"role": "user", "content": field_text(fields[name], name)}]
         return Task(line, row, take_messages(fields, "messages"), fields)
     return Task(line, row, field_text(fields.pop(name), name), fields)
@@ -74,7 +75,7 @@ def read_tasks(path: Path, as_messages: bool = False) -> Spool[Task]:
     if path.suffix.lower() in TABLES + JSON_LINES:
         rows: Any = file_fields(path, PROMPT_FORMS, needs_header=True)
     else:
-        lines = enumerate(text_lines(path), 1)
+        lines = enumerate(text_lines(None if str(path) == "-" else path), 1)
         rows = ((n, [("prompt", text.rstrip("\n"))]) for n, text in lines if text.strip())
     tasks = Spool(_at_line(path, n, _task, n, r, as_messages) for n, r in rows)
     if not tasks:
@@ -85,15 +86,18 @@ def read_tasks(path: Path, as_messages: bool = False) -> Spool[Task]:
 GROUP = 256  # rows
 
 
-def _question(prompt: Any, system: str | None = None) -> Any:
-    if isinstance(prompt, str):
+def _question(lm: Parts, task: Task, system: str | None = None) -> Any:
+    if isinstance(prompt := task.prompt, str):
         return prompt
     if system is not None and prompt[0]["role"] != "system":
         prompt = [{"role": "system", "content": system}, *prompt]
-    if prompt[-1]["role"] != "assistant":
-        return prompt
-    warnings.warn("A conversation's final reply is withheld from the model.", stacklevel=1)
-    return prompt[:-1]
+    if prompt[-1]["role"] == "assistant":
+        warnings.warn(
+            "A conversation's final reply is withheld from its prompt.", stacklevel=1
+        )
+        prompt = prompt[:-1]
+    tools = {"tools": unpacked(task.fields.get("tools")) or None}
+    return as_chat(lm, prompt, **template_options(lm.tokenizer, tools))
 
 
 def write_tasks(
@@ -108,10 +112,7 @@ def write_tasks(
     resolved = text_options(lm.model, lm.tokenizer, options)
 
     def prompt_of(task: Task) -> Any:
-        if not isinstance(prompt := _question(task.prompt, system), str):
-            tools = {"tools": unpacked(task.fields.get("tools")) or None}
-            prompt = as_chat(lm, prompt, **template_options(lm.tokenizer, tools))
-        prompt_length(lm, prompt, resolved[1])
+        prompt_length(lm, prompt := _question(lm, task, system), resolved[1])
         return prompt
 
     prompts = Spool(_at_line(path, task.line, prompt_of, task) for task in tasks)
@@ -124,26 +125,33 @@ def write_tasks(
             yield {"line": task.line, "input": task.row} | result
 
 # %% ../nbs/library/batches.ipynb #76009f02
-def _to_score(lm: Parts, task: Task) -> tuple[Any, list[str]]:
-    prompt, form = task.prompt, find_form(task.fields, ANSWER_FORMS)
-    if form is not None:
-        found = task.fields[form[0]]
-        found = unpacked(found) if form[0] in ("answers", "choices") else found
-        answers = (
-            [field_text(a, "answer") for a in found] if isinstance(found, list) else []
-        )
-        prompt, answers = _question(prompt), answers or [field_text(found, form[0])]
-    elif isinstance(prompt, list) and prompt[-1]["role"] == "assistant":
-        prompt, answers = prompt[:-1], [field_text(prompt[-1].get("content"), "reply")]
-    else:
-        raise ValueError("there is no answer to score. Add a list, as 'answers'.")
+def _answers(task: Task) -> list[str]:
+    if form := find_form(task.fields, ANSWER_FORMS):
+        [name], found = form, task.fields[form[0]]
+        if name not in ("answers", "choices"):
+            return [field_text(found, name)]
+        if not (isinstance(found := unpacked(found), list) and found):
+            raise ValueError(f"{name} must be a list of one or more texts.")
+        return [field_text(answer, "answer") for answer in found]
+    if isinstance(task.prompt, list) and task.prompt[-1]["role"] == "assistant":
+        return [field_text(task.prompt[-1].get("content"), "reply")]
+    raise ValueError("there is no answer to score. Add a list, as 'answers'.")
+
+
+def _to_score(lm: Parts, task: Task, is_table: bool) -> tuple[Any, list[str]]:
+    answers, prompt = _answers(task), _question(lm, task)
+    if is_table and isinstance(prompt, str) and not lm.model.has_encoder:
+        if (prompt[-1] + answers[0][0]).isalnum():
+            said = "A table drops the space before an answer, unless it is in CSV's quotes."
+            warnings.warn(f"{said} Some answers run into their prompts.", stacklevel=1)
     read_question(lm, prompt, answers)
     return prompt, answers
 
 
 def score_tasks(lm: Parts, path: Path, tasks: Sequence[Task]) -> Iterator[dict[str, Any]]:
     "For each task, the log-probability of each of its answers."
-    questions = Spool(_at_line(path, task.line, _to_score, lm, task) for task in tasks)
+    is_table = path.suffix.lower() in TABLES
+    questions = Spool(_at_line(path, t.line, _to_score, lm, t, is_table) for t in tasks)
     for task, question in zip(tasks, questions, strict=True):
         sums = [float(scores.double().sum()) for _, scores in score_answers(lm, *question)]
         yield {"line": task.line, "input": task.row, "scores": sums}

@@ -9,6 +9,9 @@ __all__ = ['plan_adapter', 'save_adapter']
 import json
 import os
 import re
+import warnings
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +23,13 @@ from decoder_nb.pretrained.adapters import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
     Factors,
+    Origin,
+    add_change,
     base_signs,
+    respelt,
     signs_of,
 )
+from ..pretrained.files import tensor_readers
 from ..pretrained.folders import locked, refuse_foreign
 from ..pretrained.loading import find_recipe
 from ..pretrained.recipe import Recipe, file_parts
@@ -69,12 +76,28 @@ def _joined(*adapters: dict[str, Factors]) -> dict[str, Factors]:
         for name, (a, b) in joined.items()
     }
 
+# %% ../../nbs/library/training/adapter_files.ipynb #ffd46421
+def _changed_weight(model: Model, origin: Origin) -> str | None:
+    recipe = find_recipe(choose_settings(model))
+    with suppress(OSError):  # the file may be gone
+        found = respelt(recipe, tensor_readers(origin.base))
+        for name in (name for name, _ in model.named_parameters() if ".lora_" not in name):
+            for source, now in file_parts(model, name, recipe).items():
+                if (read := found.get(source)) and source in origin.merged:
+                    is_transposed = bool(re.search(recipe.transposed, source))
+                    read = partial(add_change, read, origin.merged[source], is_transposed)
+                if read and not torch.equal(read().to(now), now):
+                    return name
+    return None
+
 # %% ../../nbs/library/training/adapter_files.ipynb #f1feaeb8
-def plan_adapter(model: Model, folder: Path) -> tuple[Contents, dict[str, str]]:
+def plan_adapter(
+    model: Model, folder: Path, origin: Origin | None
+) -> tuple[Contents, dict[str, str]]:
     "As `plan_save`, for the adapter alone; and the arguments for `write_model`."
     recipe = find_recipe(choose_settings(model))
     changes, signs = _in_file_terms(model, recipe)
-    base, merged = getattr(model, "origin", (None, {}))
+    base, merged = origin or (None, {})
     if merged or len({(len(a), scale) for a, _, scale in changes.values()}) > 1:
         changes = _joined(merged, changes)
     if merged and base:
@@ -108,9 +131,18 @@ def save_adapter(
     overwrite: bool = False,  # replace an adapter that we saved there before
 ) -> None:
     "Write the model's adapters, and nothing else, in the layout of `peft`."
-    folder = Path(folder).expanduser()
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"Pass a model, such as lm.model, not a {type(model).__name__}.")
+    folder, origin = Path(folder).expanduser(), getattr(model, "origin", None)
     with locked(folder):
-        contents, arguments = plan_adapter(model, folder)
+        changed = origin and _changed_weight(model, origin)
+        contents, arguments = plan_adapter(model, folder, None if changed else origin)
+        if changed:
+            warnings.warn(
+                f"{changed} has changed since the model was loaded, and an adapter "
+                "does not hold that. Save the changed model too, as its base.",
+                stacklevel=2,
+            )
         refuse_foreign(folder, there := contents[2])
         if there and not overwrite:
             raise FileExistsError(

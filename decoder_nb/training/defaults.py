@@ -21,7 +21,7 @@ def loss_by_length(model: Any, batch: dict[str, Tensor]) -> Tensor:
     n_targets = batch["real"].sum(dim=1) - 1
     total: Any = 0
     for rows in n_targets.argsort(stable=True).chunk(4):
-        piece = {}
+        piece: dict[str, Tensor] = {}
         for real, names in {"real": ("ids", "targets"), "source_real": ("source",)}.items():
             width = int(batch[real][rows].sum(dim=1).max())
             piece |= {name: batch[name][rows, :width] for name in (real, *names)}
@@ -41,7 +41,7 @@ class Defaults:
 
 def choose_defaults(rows: Sequence[Row] | None, state: dict[str, Any] | None) -> Defaults:
     "The defaults for these rows, or for a text; `state` is that of a run to resume."
-    small = {"steps": 2000, "batch_size": 12, "learning_rate": 1e-2}
+    small: dict[str, Any] = {"steps": 2000, "batch_size": 12, "learning_rate": 1e-2}
     if state is not None and state["format_version"] == 1:
         return Defaults(small | {"learning_rate": 3e-3}, with_muon=False)
     if rows is None or not rows[0].pair:
@@ -51,6 +51,6 @@ def choose_defaults(rows: Sequence[Row] | None, state: dict[str, Any] | None) ->
     if n_words < max(50_000, 4 * len(rows)):
         return Defaults(small)
     batch_size = min(max(1000 * len(rows) // n_words, 12), 64)
-    options = {"steps": 1500, "batch_size": batch_size, "weight_decay": 0.5}
-    options = small | options | {"loss": loss_by_length}
+    options = small | {"steps": 1500, "batch_size": batch_size, "weight_decay": 0.5}
+    options["loss"] = loss_by_length
     return Defaults(options, {"positions": "sinusoidal"}, vocab_size=3000)

@@ -157,11 +157,15 @@ def hold_out(file: Path, data: Any, share: float, context: int | None) -> tuple[
         )
     return data[:cut], data[cut:] if n_held else None
 
-# %% ../../nbs/library/training/file_data.ipynb #1c19cc1f
+# %% ../../nbs/library/training/file_data.ipynb #d8a5c6f9
 def held_out_pairs(rows: Sequence[Row], n_held: int, most: int = 5) -> list[Any]:
-    "The first pairs of those that `shuffled_examples` and `hold_out` keep back."
-    random.Random(0).shuffle(order := array("q", range(len(rows))))
-    return [rows[i].pair for i in order[-n_held:][:most]]
+    "Pairs that `hold_out` keeps back, and of which training has seen neither side."
+    random.Random(0).shuffle(order := array("q", range(len(rows))))  # as the examples are
+    pairs: list[Any] = [rows[i].pair for i in order[-n_held:][: 20 * most]]
+    unseen = {text for pair in pairs for text in pair}
+    for i in sorted(order[:-n_held]):
+        unseen.difference_update(rows[i].pair or ())
+    return [pair for pair in pairs if unseen.issuperset(pair)][:most]
 
 
 def describe_rows(

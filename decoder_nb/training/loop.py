@@ -182,9 +182,11 @@ def take_step(
     torch.manual_seed(int(seed))
     team.module.train()
     examples = data.batch(step, schedule.batch_size, schedule.seed)
-    optimizer.zero_grad()
+    team.module.zero_grad()
     loss = team.total(accumulate(team, examples, accumulation))
-    length = nn.utils.clip_grad_norm_(team.module.parameters(), schedule.clip)
+    updated = {p for group in optimizer.param_groups for p in group["params"]}
+    in_order = [p for p in team.module.parameters() if p in updated]
+    length = nn.utils.clip_grad_norm_(in_order, schedule.clip)
     if not (np.isfinite(loss) and team.whole(length).isfinite()):
         raise FloatingPointError(
             f"The loss or its gradient is not finite at step {step + 1}. "
@@ -268,10 +270,10 @@ def train(
             updater: torch.optim.Optimizer = make_optimizer(team.module, schedule)
         else:
             trained = [p for p in team.module.parameters() if p.requires_grad]
-            updater = own_optimizer(optimizer, trained, options)
-            schedule = replace(schedule, learning_rate=updater.param_groups[0]["lr"])
+            updater, peak = own_optimizer(optimizer, trained, options)
+            schedule = replace(schedule, learning_rate=peak)
         run.restore(team, updater, optimizer and describe(updater))
-        run.announce(resume, progress)
+        run.announce(resume, progress, has_own_loss=loss is not None)
 
         quiet = not progress or team.rank > 0
         bar = tqdm(initial=len(history), total=schedule.steps, unit="step", disable=quiet)

@@ -6,11 +6,13 @@
 __all__ = ['MakeOptimizer', 'own_optimizer', 'describe', 'difference', 'pack_state', 'unpack_state']
 
 # %% ../../nbs/library/training/optimizers.ipynb #8cbfe24b
+import inspect
 import io
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -25,8 +27,8 @@ def own_optimizer(
     make: MakeOptimizer,
     parameters: list[nn.Parameter],
     options: dict[str, Any],  # those of the schedule that the caller gave
-) -> Optimizer:
-    "The caller's optimiser, with its first group's `lr` at the schedule's peak."
+) -> tuple[Optimizer, float]:
+    "The caller's optimiser, and the peak of its schedule."
     if not (callable(make) and isinstance(optimizer := make(parameters), Optimizer)):
         raise TypeError(
             "optimizer must be a function from the parameters to an optimiser, such as "
@@ -42,11 +44,19 @@ def own_optimizer(
             f"weight_decay={options['weight_decay']} would have no effect: your optimiser "
             f"has its own, {decay}. Set it there."
         )
-    first = float(groups[0]["lr"])
+    needs = inspect.signature(optimizer.step).parameters.values()
+    if any(group.get("lr") is None for group in groups) or any(
+        need.name == "closure" and need.default is need.empty for need in needs
+    ):
+        raise ValueError("The optimiser must have an lr, and a step that needs no closure.")
+    first = next((float(group["lr"]) for group in groups if group["lr"]), 0.0)
+    peak = float(options.get("learning_rate", first))
     for group in groups:
         group["rate_share"] = float(group["lr"]) / first if first else 1.0
-        group["lr"] = options.get("learning_rate", first) * group["rate_share"]
-    return optimizer
+        # NumPy's numbers, as a sweep passes them, could not be read back safely.
+        group |= {k: v.item() for k, v in group.items() if isinstance(v, np.generic)}
+        group["lr"] = peak * group["rate_share"]
+    return optimizer, peak
 
 # %% ../../nbs/library/training/optimizers.ipynb #998046d9
 def describe(optimizer: Optimizer) -> dict[str, str]:
@@ -69,7 +79,7 @@ def difference(before: dict[str, str] | None, now: dict[str, str] | None) -> str
     name = next((name for name in now if before.get(name, now[name]) != now[name]), None)
     return name and before["class"] + f" with {name} {before[name]}" * (name != "class")
 
-# %% ../../nbs/library/training/optimizers.ipynb #0c605ec6
+# %% ../../nbs/library/training/optimizers.ipynb #f478d9db
 def _each_tensor(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
     if isinstance(tree, dict):
         return {key: _each_tensor(change, value) for key, value in tree.items()}
@@ -78,15 +88,25 @@ def _each_tensor(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
     return change(tree) if isinstance(tree, Tensor) else tree
 
 
+def _is_data(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_data, value))
+    return isinstance(value, int | float | Tensor) and not isinstance(value, nn.Parameter)
+
+
+def _with_inner(optimizer: Optimizer) -> list[Optimizer]:
+    held = [v if isinstance(v, list | tuple) else [v] for v in vars(optimizer).values()]
+    return [optimizer, *(v for values in held for v in values if isinstance(v, Optimizer))]
+
+
 def pack_state(team: Team, optimizer: Optimizer) -> Tensor:
     "All that `optimizer` remembers, with its tensors whole, as bytes."
-    attributes = {
-        name: value
-        for name, value in vars(optimizer).items()
-        if isinstance(value, int | float | Tensor)
-    }
-    state, file = [optimizer.state_dict(), attributes], io.BytesIO()
-    torch.save(_each_tensor(lambda tensor: team.whole(tensor).cpu(), state), file)
+    states, file = [], io.BytesIO()
+    for one in _with_inner(optimizer):
+        states.append(
+            [one.state_dict(), {k: v for k, v in vars(one).items() if _is_data(v)}]
+        )
+    torch.save(_each_tensor(lambda tensor: team.whole(tensor).cpu(), states), file)
     file.seek(0)
     if kinds := torch.serialization.get_unsafe_globals_in_checkpoint(file):
         raise ValueError(
@@ -95,26 +115,35 @@ def pack_state(team: Team, optimizer: Optimizer) -> Tensor:
         )
     return torch.frombuffer(file.getbuffer(), dtype=torch.uint8)
 
-
+# %% ../../nbs/library/training/optimizers.ipynb #613b6cf8
 def unpack_state(team: Team, optimizer: Optimizer, packed: Tensor) -> None:
     "Give `optimizer` back what `pack_state` took."
     try:
-        state, attributes = torch.load(io.BytesIO(packed.numpy().data), weights_only=True)
+        states = torch.load(io.BytesIO(packed.numpy().data), weights_only=True)
     except Exception as error:  # a broken pickle can raise nearly anything
         raise ValueError("The optimiser's saved state is damaged.") from error
-    parameters = [p for group in optimizer.param_groups for p in group["params"]]
+    for one, (state, attributes) in zip(_with_inner(optimizer), states, strict=True):
+        _load(team, one, state)
+        vars(one).update(_each_tensor(lambda tensor: tensor.to(team.device), attributes))
+
+
+def _load(team: Team, optimizer: Optimizer, state: dict[str, Any]) -> None:
+    groups = optimizer.param_groups
+    parameters = [p for group in groups for p in group["params"]]
     own = {
         number: _each_tensor(partial(_beside, team, parameter), state["state"][number])
         for number, parameter in enumerate(parameters)
         if number in state.get("state", ())
     }
     optimizer.load_state_dict(state | {"state": state.get("state", {}) | own})
+    for group, loaded in zip(groups, optimizer.param_groups, strict=True):
+        group |= loaded
+    optimizer.param_groups = groups  # the same dicts, which an inner optimiser may share
     for number, values in own.items():
         loaded = optimizer.state[parameters[number]]
         for name, value in values.items():
             is_tensor = isinstance(value, Tensor)
             loaded[name] = value.to(loaded[name].device) if is_tensor else value
-    vars(optimizer).update(_each_tensor(lambda tensor: tensor.to(team.device), attributes))
 
 
 def _beside(team: Team, parameter: nn.Parameter, tensor: Tensor) -> Tensor:

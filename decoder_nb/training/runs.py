@@ -79,7 +79,7 @@ class Run:
 
     def _plan(self, out: Path) -> tuple[Contents, dict[str, str]]:
         if self.base:
-            return plan_adapter(self.model, out)
+            return plan_adapter(self.model, out, getattr(self.model, "origin", None))
         return plan_save(self.model, out, self.tokenizer, self.image_processor), {}
 
     def _check_kind(self, out: Path, state: dict[str, Any] | None) -> None:
@@ -154,9 +154,13 @@ class Run:
             for step, row in enumerate(self.saved["history"]().tolist(), 1)
         ]
 
-    def announce(self, resume: bool, progress: bool) -> None:
+    def announce(self, resume: bool, progress: bool, has_own_loss: bool = False) -> None:
         "Say what is about to happen."
+        self.has_own_loss = has_own_loss
         if self.folder is not None and is_first_process():
+            if (self.folder.state or {}).get("own_loss") and not has_own_loss:
+                said = "This run had a loss of its own, and goes on with the usual one."
+                warnings.warn(said, stacklevel=3)
             if resume and self.folder.state is None:
                 said = f"There is nothing to resume in {self.folder.path}. Starting afresh."
                 warnings.warn(said, stacklevel=3)
@@ -223,7 +227,7 @@ class Run:
                     "base": self.base,
                 }
             state |= {"began": folder.began.isoformat(), "reading": folder.reading}
-            state["changes"] = self.changes
+            state |= {"changes": self.changes, "own_loss": self.has_own_loss}
             with staged(folder.path) as stage:  # alone, so that nothing can hold it up
                 write_tensors(stage / STATE_FILE, tensors, run=json.dumps(state))
             contents, arguments = self._plan(folder.path)
