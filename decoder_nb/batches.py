@@ -54,7 +54,7 @@ def _task(line: int, named: Any, as_messages: bool) -> Task:
     if twice := [name for name, count in counts.items() if count > 1]:
         raise ValueError(f"two fields are named {listed(twice)}. Rename one.")
     if (form := find_form(fields, PROMPT_FORMS)) is None:
-        raise ValueError(f"no prompt or messages among the keys {listed(row)}.")
+        raise ValueError(f"no prompt or messages among the keys {listed(row) or '(none)'}.")
     if (name := form[0]) in ("messages", "conversations", "conversation", "instruction"):
         return Task(line, row, take_messages(fields, name), fields)
     if as_messages or fields.get("system"):
@@ -76,7 +76,7 @@ def read_tasks(path: Path, as_messages: bool = False) -> Spool[Task]:
         rows: Any = file_fields(path, PROMPT_FORMS, needs_header=True)
     else:
         lines = enumerate(text_lines(None if str(path) == "-" else path), 1)
-        rows = ((n, [("prompt", text.rstrip("\n"))]) for n, text in lines if text.strip())
+        rows = ((n, [("prompt", text.rstrip())]) for n, text in lines if text.strip())
     tasks = Spool(_at_line(path, n, _task, n, r, as_messages) for n, r in rows)
     if not tasks:
         raise ValueError(f"{path.name} has no prompts.")
