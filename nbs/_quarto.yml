@@ -77,7 +77,9 @@ website:
           - 30_training_data.ipynb
           - 31_training_loop.ipynb
           - 32_from_scratch.ipynb
+          - 33_scaling.ipynb
           - 34_fine_tuning.ipynb
+          - 35_assistant.ipynb
           - 36_several_devices.ipynb
       - section: Speed
         contents:
