@@ -17,8 +17,6 @@ from write_blanks import BLANKS, blanks
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
-# Those of every part but "Training".
-SHAPED_LESSONS = [f"{n:02}" for n in (*range(30), *range(37, 43))]
 LONGEST_BARE_CELL = 25
 FOR_ALL = {"guards", "parts", "reading"}  # import nothing; anything may import them
 MAY_IMPORT = {
@@ -34,15 +32,17 @@ MAY_IMPORT = {
     "testing": {"model"},
     "prompts": {"model", "decoding", "pretrained"},
     "conversation": {"model", "decoding", "pretrained", "prompts"},
+    "answers": {"model", "decoding", "prompts"},
+    "batches": {"pretrained", "training", "prompts", "answers"},
     "layout": set(),
     "documents": {"model", "decoding", "pretrained", "prompts", "layout"},
     "pipeline": {"model", "decoding", "pretrained", "speed"}
-    | {"conversation", "prompts", "documents"},
+    | {"conversation", "prompts", "documents", "answers"},
     "benchmarks": {"model", "decoding", "speed", "pipeline"},
     "explore": {"model", "decoding", "plots"},
     "workbook": {"decoding", "pretrained"},
     "commands": {"pipeline", "documents", "layout", "training", "benchmarks", "workbook"}
-    | {"speed", "decoding"},
+    | {"speed", "decoding", "batches"},
     "cli": {"commands"},
 }
 
@@ -181,7 +181,7 @@ def book_faults() -> Iterator[str]:
     for path, cells in pages().items():
         code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
         yield from unseeded(path.relative_to(NOTEBOOKS).as_posix(), code)
-        if path.parent == NOTEBOOKS and path.name[:2] in SHAPED_LESSONS:
+        if path.parent == NOTEBOOKS and path.stem != "index":
             yield from wrong_shape(path.name, cells)
         yield from unclosed(path.name, cells)
         yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
