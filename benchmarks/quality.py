@@ -5,7 +5,6 @@ python benchmarks/quality.py paragraphs tatoeba-en-fr.tsv
 python benchmarks/quality.py growth tatoeba-en-fr.tsv
 python benchmarks/quality.py perplexity wikitext2-valid.txt
 python benchmarks/quality.py memory wikitext2-valid.txt
-python benchmarks/quality.py training tinyshakespeare.txt
 python benchmarks/quality.py preparation tinyshakespeare.txt
 """
 
@@ -163,25 +162,6 @@ def memory(path: Path) -> dict[str, Any]:
     }
 
 
-def training(path: Path) -> dict[str, Any]:
-    result = {}
-    for steps in (600, 4000):
-        with tempfile.TemporaryDirectory() as out:
-            history = []
-            seconds = timed(
-                lambda o=out, s=steps, h=history: h.extend(
-                    train_on_file(path, o, steps=s, device="cpu")
-                )
-            )
-            size = sum(p.numel() for p in load_model(out).parameters())
-        result[steps] = {
-            "loss": history[-1]["validation_loss"],
-            "seconds": seconds,
-            "parameters": size,
-        }
-    return result
-
-
 def _prepare(path: Path) -> dict[str, float]:
     seconds = timed(
         lambda: write_tokens(
@@ -252,7 +232,7 @@ def growth(path: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    every = translation, paragraphs, growth, perplexity, memory, training, preparation
+    every = translation, paragraphs, growth, perplexity, memory, preparation
     measurements = {f.__name__: f for f in every}
     if len(sys.argv) != 3 or sys.argv[1] not in measurements:
         sys.exit(__doc__)
