@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # The quick part of `make test` that imports the core, likeliest to fail first. A notebook
 # that defines a part runs its own copy, and would not meet the fault.
 TESTS = "core model families generation speed text release training".split()
-TESTS += ["experts", "changes", "constraints"]
+TESTS += ["experts", "changes", "constraints", "lists", "adapters", "open_loop"]
 
 
 class Fault(NamedTuple):
@@ -169,6 +169,13 @@ FAULTS = {
             "a moved weight goes unseen", "list(map(Tensor.data_ptr, self.tensors)),", ""
         ),
         Fault("a new hook goes unseen", "RemovableHandle.next_id,", ""),
+    ],
+    "pretrained/adapters.py": [
+        Fault("an adapter's scale is left out", "change.scale * change.b", "change.b"),
+        Fault("stacked experts' adapters are mixed up", "b[:, i::n]", "b.chunk(n, 1)[i]"),
+    ],
+    "training/optimizers.py": [
+        Fault("an optimiser's state is rounded", "in values.items():", "in ():"),
     ],
     "speed/form.py": [
         Fault(
