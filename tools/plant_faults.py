@@ -19,6 +19,10 @@ ROOT = Path(__file__).resolve().parent.parent
 # that defines a part runs its own copy, and would not meet the fault.
 TESTS = "core model families generation speed text release training".split()
 TESTS += ["experts", "changes", "constraints", "lists", "adapters", "open_loop"]
+OWN_TESTS = {
+    "pretrained/adapters.py": ["adapters"],
+    "training/optimizers.py": ["open_loop"],
+}
 
 
 class Fault(NamedTuple):
@@ -214,7 +218,8 @@ def first_failure(module: str, fault: Fault | None) -> str | None:
             path.write_text(source, encoding="utf-8")
         environment = os.environ | ENVIRONMENT | {"PYTHONPATH": folder}
         # The replayed step notices any edit to the core, so there it would prove nothing.
-        for name in ["replay"] * (not module or module.startswith("speed/")) + TESTS:
+        replay = ["replay"] * (not module or module.startswith("speed/"))
+        for name in OWN_TESTS.get(module, replay + TESTS):
             command = ["nbdev-test", f"nbs/checks/{name}.ipynb"]
             ran = subprocess.run(command, cwd=copy, env=environment, capture_output=True)
             if ran.returncode:
