@@ -177,6 +177,16 @@ def unclosed(name: str, cells: list[dict]) -> Iterator[str]:
             yield f"{name}: a <{tag}> is not closed."
 
 
+def dropped_results(name: str, cells: list[dict]) -> Iterator[str]:
+    """Beside a figure, Quarto takes one line in brackets for Matplotlib's, and drops it."""
+    for cell in cells:
+        shown = [output["data"] for output in cell.get("outputs", []) if "data" in output]
+        if any("image/png" in data for data in shown):
+            for text in ("".join(d["text/plain"]) for d in shown if [*d] == ["text/plain"]):
+                if re.fullmatch(r"[<(\[].*[>)\]]", text):
+                    yield f"{name}: the site drops {text:.40}. Print it, or end with `;`."
+
+
 def book_faults() -> Iterator[str]:
     for path, cells in pages().items():
         code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
@@ -184,6 +194,7 @@ def book_faults() -> Iterator[str]:
         if path.parent == NOTEBOOKS and path.stem != "index":
             yield from wrong_shape(path.name, cells)
         yield from unclosed(path.name, cells)
+        yield from dropped_results(path.name, cells)
         yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
         # The site shows stored outputs, so a figure that was never stored is just absent.
         for cell in cells:
@@ -216,6 +227,9 @@ def blind_spots(sources: dict[str, str]) -> Iterator[str]:
             yield f"unseeded misses `{code[0]}`."
     if not any(unclosed("planted", [{"cell_type": "markdown", "source": ["<div>"]}])):
         yield "unclosed misses an open <div>."
+    outputs = [{"data": {"text/plain": ["['cat']"]}}, {"data": {"image/png": ""}}]
+    if not any(dropped_results("planted", [{"outputs": outputs}])):
+        yield "dropped_results misses a list beside a figure."
     listing = {"cell_type": "code", "source": ["pass\n"] * (LONGEST_BARE_CELL + 1)}
     if len(list(wrong_shape("listing", [listing]))) != 4:
         yield "wrong_shape misses a fault in a lesson that is one long cell."
