@@ -130,11 +130,6 @@ def lost_addresses(page: Page, root: str) -> Iterator[str]:
         expect(page.locator("#unknown-address")).to_contain_text(shown)
         if page.evaluate("document.documentElement.scrollWidth > innerWidth + 1"):
             yield f"{shown}: the page is wider than a phone."
-    for end in ("#stop-strings", "?from=mail#stop-strings"):
-        page.goto(f"{root}stop_strings.html{end}", wait_until="commit")
-        page.wait_for_url(f"{root}generation_loop.html*")
-        if not page.url.endswith(f".html{end}"):
-            yield f"A redirect turned {end} into {page.url}."
 
 
 def main(queries: Path = QUERIES) -> str | None:

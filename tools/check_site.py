@@ -20,7 +20,6 @@ from browser import SITE, open_site
 from playwright.sync_api import Browser, Frame, Locator, Page
 from playwright.sync_api import Error as BrowserError
 
-RELEASED = SITE.parent / "nbs" / "checks" / "released"
 FINDERS = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 AXE = (files("axe_playwright_python") / "axe.min.js").read_text(encoding="utf-8")
 SIZES = {
@@ -183,20 +182,6 @@ def broken_links(reports: dict[str, Report]) -> Iterator[str]:
                 yield f"{name}: broken link to {link}"
 
 
-def lost_addresses(page: Page, root: str, old: set[str], pages: list[str]) -> Iterator[str]:
-    """Each address that a release had must still end at a page."""
-    urls = {root + name for name in pages if name != "404.html"}
-    for name in sorted(old - set(pages)):
-        try:
-            if page.goto(root + name, wait_until="commit").ok:
-                start = root + name
-                page.wait_for_url(start.__ne__, wait_until="commit", timeout=5000)
-        except BrowserError:
-            pass  # the address is judged below
-        if page.url not in urls:
-            yield f"{name}: a released address leads nowhere. Add it to a page's aliases."
-
-
 def redraws(frame: Frame, control: Locator, before: str) -> bool:
     only_choice = control.evaluate("c => c.length == 1")
     return only_choice or comes_true(frame, f"old => {DRAWING}.innerHTML != old", before)
@@ -329,8 +314,6 @@ def unnoticed_faults(browser: Browser, root: str) -> Iterator[str]:
         said = [*errors, *report.faults, *broken_links({LESSON: report})]
     with serving(f"{head}<main><header><h1>A title</h1></header>{tail}") as (page, _):
         said += inspect(page, root, LESSON).faults
-    with serving("<script>location.replace('nowhere.html')</script>") as (page, _):
-        said += lost_addresses(page, root, {"gone.html", LESSON}, ["index.html"])
     stuck = """<style>body { background: #fff !important } .enlarged img { max-width: 9px }
         .equation { overflow: hidden !important }</style>
         <script>addEventListener("cancel", e => e.target.remove(), true)</script>"""
@@ -339,7 +322,7 @@ def unnoticed_faults(browser: Browser, root: str) -> Iterator[str]:
     said += try_every_way(browser, root + EXPLORERS, f"<main>{BROKEN_EXPLORER}</main>")
 
     expected = [*PLANTED, *EXPLORER_FAULTS, "empty page"]
-    expected += ["gone.html: a released", f"{LESSON}: a released", "theme does not follow"]
+    expected += ["theme does not follow"]
     expected += ["does not enlarge", "Escape does not", "does not scroll"]
     for words in expected:
         if not any(words in fault for fault in said):
@@ -362,30 +345,23 @@ def inspect_all(names: list[str], shots: Path | None) -> dict[str, Report]:
     return reports
 
 
-def check_once(pages: list[str]) -> list[str]:
+def check_once() -> list[str]:
     """What is not checked page by page."""
-    lists = [path.read_text().split() for path in RELEASED.glob("*-pages.txt")]
-    assert lists, "no release has a list of its pages"
     with open_site() as (root, browser):
         faults = list(unnoticed_faults(browser, root))
         with new_page(browser, **TOUCH) as (page, errors):
             faults += [*try_comforts(page, root + LESSON), *errors]
-            faults += lost_addresses(page, root, set().union(*lists), pages)
     return faults
 
 
 def main() -> str | None:
     shots = Path(sys.argv[1]) if len(sys.argv) > 1 else None
-    pages = sorted(
-        path.relative_to(SITE).as_posix()
-        for path in SITE.rglob("*.html")
-        if "<title>Redirect</title>" not in path.read_text(encoding="utf-8")
-    )
+    pages = sorted(path.relative_to(SITE).as_posix() for path in SITE.rglob("*.html"))
     n_browsers = min(os.cpu_count() or 1, 4)
     shares = [pages[i::n_browsers] for i in range(n_browsers)]
     with ProcessPoolExecutor(n_browsers) as pool:
         parts = pool.map(partial(inspect_all, shots=shots), shares)
-        once = check_once(pages)  # meanwhile: it mostly waits
+        once = check_once()  # meanwhile: it mostly waits
         reports = dict(sorted(item for part in parts for item in part.items()))
     faults = [
         f"{name}: {f}" for name, r in reports.items() for f in dict.fromkeys(r.faults)

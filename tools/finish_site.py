@@ -67,12 +67,6 @@ def at_any_depth(html: str) -> str:
     return replace(charset, f'{charset}\n<base href="/">\n<script>{script}</script>', html)
 
 
-def mend_redirect(html: str) -> str:
-    """Quarto puts ?query after #anchor, where it spoils the anchor."""
-    new = "redirect = redirect.replace(/#|$/, (hash) => window.location.search + hash);"
-    return replace(r"redirect = redirect \+ window\.location\.search;", new, html)
-
-
 def build_wheel(folder: Path) -> str:
     """By way of the sdist, which leaves out whatever an old build/ folder holds."""
     with tempfile.TemporaryDirectory() as work:
@@ -98,9 +92,7 @@ def finish(site: Path, address: str) -> None:
     searched = {}
     for path in sorted(site.rglob("*.html")):
         name, html = path.relative_to(site).as_posix(), path.read_text(encoding="utf-8")
-        if "<title>Redirect</title>" in html:
-            html = mend_redirect(html)
-        elif name == "404.html":
+        if name == "404.html":
             html = at_any_depth(with_search(html, 0))
         else:
             html = searched[name.removesuffix(".html")] = with_search(html, name.count("/"))

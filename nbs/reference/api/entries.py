@@ -194,10 +194,10 @@ def page(title):
 
 
 def contents(title):
-    """A line for each of a page's entries. Its anchor is where that entry once was."""
+    """A line for each of a page's entries."""
     rows = []
     for name in PAGES[title]:
-        link = f"[`{name}`](api/{title}.ipynb#{name.lower()}){{#{name.lower()}}}"
+        link = f"[`{name}`](api/{title}.ipynb#{name.lower()})"
         first = re.split(r"\.\s|\.$", ENTRIES[find(name)].about)[0]
         rows.append([link, " ".join(first.split())])
     return Markdown(table(["name", "what it is"], rows))
