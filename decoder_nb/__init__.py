@@ -13,7 +13,8 @@ _HOMES = {
     "model.attention": ["MultiHeadAttention", "attend"],
     "model.cross_attention": ["CrossAttention", "Memory"],
     "model.block": ["DecoderBlock"],
-    "model.gpt": ["Config", "GPT", "next_token_loss"],
+    "model.config": ["Config"],
+    "model.gpt": ["GPT", "next_token_loss"],
     "model.cache": ["KVCache"],
     "model.encoder_decoder": ["EncoderDecoder"],
     "model.recording": ["record", "use_attention", "Recording"],
@@ -49,7 +50,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .model.cross_attention import CrossAttention as CrossAttention
     from .model.cross_attention import Memory as Memory
     from .model.block import DecoderBlock as DecoderBlock
-    from .model.gpt import Config as Config
+    from .model.config import Config as Config
     from .model.gpt import GPT as GPT
     from .model.gpt import next_token_loss as next_token_loss
     from .model.cache import KVCache as KVCache

@@ -9,7 +9,6 @@ __all__ = ['causal_mask', 'token_positions', 'window_mask']
 import torch
 from torch import Tensor
 
-from ..guards import check_mask as check_mask
 from ..manual import documented
 
 # %% ../../nbs/02_masks.ipynb #ca08651e

@@ -41,7 +41,7 @@ def bandwidth(device: torch.device | str = "cpu") -> float:
     ]
     if rows.is_cpu:  # our kernel may do better than any of these
         matrix = rows.view(-1, 1024)
-        readers.append(lambda: few_rows(matrix[:1], matrix, None, None))
+        readers.append(lambda: few_rows(matrix[:1], matrix, None))
     return rows.nbytes / min(seconds(read, device) for read in readers)
 
 
@@ -51,7 +51,7 @@ def arithmetic(device: torch.device | str = "cpu") -> float:
     square = torch.ones(1536, 1536, device=device)
     ways: list[Callable[[], object]] = [lambda: square @ square]
     if square.is_cpu:  # here too, our kernel may do better
-        ways.append(lambda: few_rows(square, square, None, None))
+        ways.append(lambda: few_rows(square, square, None))
     return 2 * 1536**3 / min(seconds(multiply, device) for multiply in ways)
 
 

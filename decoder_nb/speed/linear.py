@@ -54,10 +54,8 @@ def float_kernel(n_rows: int) -> int:
     return for_few if n_rows < MANY_ROWS else address_of("long_product.product")
 
 
-def few_rows(x: Tensor, weight: Tensor, scales: Any, bias: Tensor | None) -> Tensor:
-    "`F.linear`, by our kernels where they can serve. `scales` go with groups of weights."
-    if scales is not None:
-        weight = (weight.unflatten(1, (scales.shape[1], -1)) * scales[..., None]).flatten(1)
+def few_rows(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    "`F.linear`, by our kernels where they can serve."
     if type(x) is Tensor and x.is_cpu and x.dtype is torch.float32 and not is_tracked():
         with suppress(NoKernel):
             d_out, d_in = plain(weight, len(weight), weight.shape[-1]).shape
@@ -80,7 +78,7 @@ class FastLinear(nn.Linear):
     "`nn.Linear`, with our kernels where they can serve."
 
     def forward(self, x: Tensor) -> Tensor:
-        return few_rows(x, self.weight, None, self.bias)
+        return few_rows(x, self.weight, self.bias)
 
 # %% ../../nbs/library/speed/linear.ipynb #02cb66f2
 @documented()

@@ -71,7 +71,7 @@ def check_products(n_rows, d_in, d_out, has_bias, balanced):
     layer = fence_in(randomize(nn.Linear(d_in, d_out, has_bias)))
     x, bias = fenced(torch.randn(n_rows, d_in)), layer.bias.double() if has_bias else None
     exact = F.linear(x.double(), layer.weight.double(), bias)
-    assert (few_rows(x, layer.weight, None, layer.bias) - exact).abs().max() < 1e-5
+    assert (few_rows(x, layer.weight, layer.bias) - exact).abs().max() < 1e-5
 
     matrix = fence_in(Int8Matrix(layer.weight, balanced))
     stored = copy.deepcopy(matrix).double()(slice(None))
