@@ -35,8 +35,8 @@ from decoder_nb import (
 )
 from decoder_nb.decoding.loop import Stepper
 from decoder_nb.decoding.scoring import perplexity as our_perplexity
+from decoder_nb.files.row_files import read_rows
 from decoder_nb.training.encoding import text_pieces, write_tokens
-from decoder_nb.training.files import read_rows
 
 
 def in_new_process(*call: Any) -> Any:

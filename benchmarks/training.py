@@ -15,8 +15,8 @@ import torch
 from common import machine, store, timed
 
 from decoder_nb import load, train_on_file
+from decoder_nb.files.row_files import read_rows
 from decoder_nb.training.file_data import held_out_pairs
-from decoder_nb.training.files import read_rows
 
 
 def adamw(parameters: list[torch.nn.Parameter]) -> torch.optim.AdamW:

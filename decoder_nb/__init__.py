@@ -21,7 +21,7 @@ _HOMES = {
     "decoding.loop": ["Completion"],
     "decoding.generation": ["generate", "generate_detailed", "stream_tokens"],
     "pretrained.loading": ["load_model", "load_tokenizer"],
-    "pipeline": ["Pipeline", "load"],
+    "text.pipeline": ["Pipeline", "load"],
     "plots": ["plot_attention", "plot_next_token", "plot_losses"],
     "model.vision": ["VisionConfig"],
     "pretrained.gpt2": ["PRESETS"],
@@ -37,7 +37,7 @@ _HOMES = {
     "speed.compiled": ["compile_step"],
     "speed.replay": ["which_path"],
     "explore": ["explore_attention", "explore_generation", "explore_sampling", "Page"],
-    "conversation": ["Conversation"],
+    "text.conversation": ["Conversation"],
     "pretrained.tokenizer": ["Tokenizer"],
     "pretrained.images": ["ImageProcessor"],
 }
@@ -64,8 +64,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .decoding.generation import stream_tokens as stream_tokens
     from .pretrained.loading import load_model as load_model
     from .pretrained.loading import load_tokenizer as load_tokenizer
-    from .pipeline import Pipeline as Pipeline
-    from .pipeline import load as load
+    from .text.pipeline import Pipeline as Pipeline
+    from .text.pipeline import load as load
     from .plots import plot_attention as plot_attention
     from .plots import plot_next_token as plot_next_token
     from .plots import plot_losses as plot_losses
@@ -88,7 +88,7 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .explore import explore_generation as explore_generation
     from .explore import explore_sampling as explore_sampling
     from .explore import Page as Page
-    from .conversation import Conversation as Conversation
+    from .text.conversation import Conversation as Conversation
     from .pretrained.tokenizer import Tokenizer as Tokenizer
     from .pretrained.images import ImageProcessor as ImageProcessor
 

@@ -135,10 +135,16 @@ website:
             contents: "library/decoding/*.ipynb"
           - section: pretrained
             contents: "library/pretrained/*.ipynb"
+          - section: text
+            contents: "library/text/*.ipynb"
+          - section: files
+            contents: "library/files/*.ipynb"
           - section: training
             contents: "library/training/*.ipynb"
           - section: speed
             contents: "library/speed/*.ipynb"
+          - section: cli
+            contents: "library/cli/*.ipynb"
           - section: workbook
             contents: "library/workbook/*.ipynb"
           - section: top level

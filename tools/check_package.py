@@ -225,7 +225,7 @@ def book_faults() -> Iterator[str]:
 def blind_spots(sources: dict[str, str]) -> Iterator[str]:
     """Plant each kind of fault, so that a check that has stopped working is noticed."""
     for check, name, line in [
-        (wrong_imports, "model/gpt.py", "import decoder_nb.pipeline"),
+        (wrong_imports, "model/gpt.py", "import decoder_nb.text.pipeline"),
         (wrong_imports, "model/gpt.py", "import decoder_nb"),
         (wrong_imports, "model/gpt.py", "from decoder_nb import load"),
         (wrong_imports, "model/gpt.py", "from .. import pipeline"),

@@ -9,7 +9,7 @@ __all__ = ['check_it_ends', 'read_schema', 'grammar']
 import json
 from typing import Any
 
-from ..reading import check_text, parse_json
+from ..files.reading import check_text, parse_json
 
 # %% ../../nbs/library/decoding/grammars.ipynb #0b6456db
 def _can_end(schema: Any, endless: dict[str, Any]) -> bool:

@@ -19,7 +19,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from ..reading import parse_json
+from ..files.reading import parse_json
 
 # %% ../../nbs/library/pretrained/files.ipynb #617b8ce9
 class Checkpoint:

@@ -19,7 +19,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
-from ..reading import parse_json
+from ..files.reading import parse_json
 
 # %% ../../nbs/library/pretrained/folders.ipynb #4a5299a5
 RECORD, STAGE, STATE_FILE = ".decoder_nb.json", ".saving", "training_state.safetensors"

@@ -9,8 +9,8 @@ __all__ = ['RUN_UP', 'encode_in_pieces']
 import re
 from collections.abc import Iterator
 
+from ..files.reading import PIECE
 from .tokenizer import Tokenizer
-from ..reading import PIECE
 
 # %% ../../nbs/library/pretrained/long_text.ipynb #caa09acb
 RUN_UP = 128  # characters

@@ -13,9 +13,9 @@ from typing import Any
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
+from ..files.reading import PIECE
 from ..manual import documented
 from .files import Checkpoint
-from ..reading import PIECE
 
 # %% ../../nbs/library/pretrained/tokenizer.ipynb #33cfc9fa
 @documented(is_made_for_you=True)

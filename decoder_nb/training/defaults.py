@@ -12,8 +12,8 @@ from typing import Any
 
 from torch import Tensor
 
+from ..files.rows import Row
 from .loop import usual_loss
-from .rows import Row
 
 # %% ../../nbs/library/training/defaults.ipynb #b146427b
 def loss_by_length(model: Any, batch: dict[str, Tensor]) -> Tensor:

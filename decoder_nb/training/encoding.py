@@ -15,10 +15,10 @@ import numpy as np
 import tokenizers
 from tokenizers import decoders, models, pre_tokenizers, trainers
 
+from ..files.messages import Messages
+from ..files.reading import text_blocks
 from ..manual import documented
-from ..pretrained.chat import Messages
 from ..pretrained.tokenizer import Tokenizer
-from ..reading import text_blocks
 from .data import Example
 from .replies import mark_replies
 

@@ -16,6 +16,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from ..files.row_files import JSON_LINES, TABLES, read_rows
+from ..files.rows import Row, listed
+from ..files.spool import Spool
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from decoder_nb.pretrained.folders import (
     RECORD,
@@ -25,11 +28,9 @@ from decoder_nb.pretrained.folders import (
     staged,
 )
 from ..pretrained.tokenizer import Tokenizer
-from .data import Example, Spool, as_example, check_example
+from .data import Example, as_example, check_example
 from .encoding import chat_example, map_tokens, text_pieces, write_tokens
-from .files import JSON_LINES, TABLES, read_rows
 from .parallel import is_first_process, wait_for_team
-from .rows import Row, listed
 from .run_folder import RunFolder
 
 # %% ../../nbs/library/training/file_data.ipynb #71687b4b

@@ -16,11 +16,12 @@ from typing import Any
 import torch
 from tokenizers import processors
 
+from ..files.messages import ROLES
+from ..files.rows import Row
 from ..manual import documented
 from ..model.config import Config
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of, reader_of
 from ..model.gpt import GPT, initialize
-from ..pretrained.chat import ROLES
 from ..pretrained.files import Checkpoint
 from ..pretrained.loading import choose_device, find_tokenizer, read_model
 from ..pretrained.tokenizer import Tokenizer
@@ -38,7 +39,6 @@ from .loop import Schedule, make_schedule, train
 from .lora import add_lora
 from .muon import muon_for
 from .parallel import join_team
-from .rows import Row
 from .run_folder import RunFolder, hold_folder
 from .runs import History
 

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from os.path import commonprefix
 from typing import Any
 
-from ..pretrained.chat import MARK, Messages, check_messages, render_chat
+from ..files.messages import Messages, check_messages
+from ..pretrained.chat import MARK, render_chat
 from ..pretrained.tokenizer import Tokenizer
 
 # %% ../../nbs/library/training/replies.ipynb #664fb763

@@ -17,6 +17,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from ..files.reading import parse_json
 from ..pretrained.adapters import ADAPTER_WEIGHTS
 from decoder_nb.pretrained.folders import (
     STATE_FILE,
@@ -27,7 +28,6 @@ from decoder_nb.pretrained.folders import (
     writing,
 )
 from ..pretrained.saving import MODEL_FILES
-from ..reading import parse_json
 from .parallel import is_first_process
 
 # %% ../../nbs/library/training/run_folder.ipynb #dc0f5274

@@ -9,7 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from unittest.mock import patch
 
-from decoder_nb import GPT, Config, Pipeline, cli, train_tokenizer
+from decoder_nb import GPT, Config, Pipeline, train_tokenizer
+from decoder_nb.cli.main import main
 from decoder_nb.pretrained.chat import render_chat
 from decoder_nb.testing import randomize
 
@@ -68,7 +69,7 @@ def command(*arguments):
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("default", UserWarning)
-        return cli.main(), out.getvalue(), error.getvalue()
+        return main(), out.getvalue(), error.getvalue()
 
 
 def refused(*arguments, saying=()):

@@ -22,8 +22,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import decoder_nb
-from decoder_nb import cli
-from decoder_nb.commands import COMMANDS
+from decoder_nb.cli.main import COMMANDS, main
 from decoder_nb.decoding.options import Options
 from decoder_nb.model.attention import Attention
 from decoder_nb.training.loop import Schedule
@@ -81,7 +80,7 @@ def flags(command):
         warnings.catch_warnings(),  # the command line shows warnings in its own way
         suppress(SystemExit),
     ):
-        cli.main()
+        main()
     positional, named = [], []
     for action in print_help.call_args.args[0]._actions:
         if argparse.SUPPRESS not in (action.help, action.default):
