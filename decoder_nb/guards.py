@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PAD', 'check_model', 'check_mask', 'head_sizes', 'check_pictures', 'check_states', 'fit_mask', 'real_tokens',
-           'check_ids', 'check_tokens', 'token_rows', 'pad_left']
+           'check_ids', 'check_tokens', 'token_rows', 'pad_left', 'TooLong']
 
 # %% ../nbs/library/guards.ipynb #14a6f830
 from collections.abc import Iterable, Sequence
@@ -114,3 +114,7 @@ def pad_left(rows: Sequence[Sequence[int]], device: torch.device | None = None) 
     longest = max(len(row) for row in rows)
     padded = [[PAD] * (longest - len(row)) + list(row) for row in rows]
     return torch.tensor(padded, device=device)
+
+# %% ../nbs/library/guards.ipynb #25a0e5e3
+class TooLong(ValueError):
+    "A text does not fit the model's context."

@@ -27,7 +27,14 @@ from decoder_nb.files.rows import (
 from ..files.spool import Spool
 from ..pretrained.chat import template_options
 from ..text.answers import read_question, score_answers
-from ..text.prompts import Parts, as_chat, prompt_length, text_options, write_all
+from decoder_nb.text.prompts import (
+    Batching,
+    Parts,
+    as_chat,
+    prompt_length,
+    text_options,
+    write_all,
+)
 
 # %% ../../nbs/library/cli/batches.ipynb #e1be9c29
 # Any name that training takes for a source or for a conversation.
@@ -110,19 +117,24 @@ def write_tasks(
 ) -> Iterator[dict[str, Any]]:
     "For each task, what the model writes."
     resolved = text_options(lm.model, lm.tokenizer, options)
+    batching = Batching(batch_size)
 
     def prompt_of(task: Task) -> Any:
-        prompt_length(lm, prompt := _question(lm, task, system), resolved[1])
+        prompt_length(lm, prompt := _question(lm, task, system), resolved.search)
         return prompt
 
     prompts = Spool(_at_line(path, task.line, prompt_of, task) for task in tasks)
     size = max(GROUP, batch_size)
     for first in range(0, len(tasks), size):
         group = slice(first, first + size)
-        written = write_all(lm, list(prompts[group]), batch_size, False, resolved, first)
-        for task, (text, done) in zip(tasks[group], written, strict=True):
-            result = {"output": text, "finish_reason": done.finish_reason}
-            yield {"line": task.line, "input": task.row} | result
+        results = write_all(lm, list(prompts[group]), resolved, batching, first)
+        for task, written in zip(tasks[group], results, strict=True):
+            yield {
+                "line": task.line,
+                "input": task.row,
+                "output": written.text,
+                "finish_reason": written.completion.finish_reason,
+            }
 
 # %% ../../nbs/library/cli/batches.ipynb #76009f02
 def _answers(task: Task) -> list[str]:
@@ -152,6 +164,6 @@ def score_tasks(lm: Parts, path: Path, tasks: Sequence[Task]) -> Iterator[dict[s
     "For each task, the log-probability of each of its answers."
     is_table = path.suffix.lower() in TABLES
     questions = Spool(_at_line(path, t.line, _to_score, lm, t, is_table) for t in tasks)
-    for task, question in zip(tasks, questions, strict=True):
-        sums = [float(scores.double().sum()) for _, scores in score_answers(lm, *question)]
+    for task, (prompt, answers) in zip(tasks, questions, strict=True):
+        sums = [answer.total for answer in score_answers(lm, prompt, answers)]
         yield {"line": task.line, "input": task.row, "scores": sums}

@@ -48,10 +48,12 @@ def translate(
     stretches = list(by_markdown(whole, is_markdown) if paragraphs else by_line(lines))
     lm, options = load_with_flags(model, flags)
     from decoder_nb.text.documents import translate_stretches
+    from decoder_nb.text.prompts import Batching
 
-    how = not no_split, batch_size, len(lines) > 1, options
+    batching = Batching(batch_size, progress=len(lines) > 1)
     name, held = path.name if path else "The input", ""
-    for _, piece in translate_stretches(lm, stretches, to, *how, name):
+    pieces = translate_stretches(lm, stretches, to, not no_split, options, batching, name)
+    for _, piece in pieces:
         finished, newline, held = (held + piece).rpartition("\n")
         print(finished, end=newline, flush=True)  # an interrupted run leaves whole lines
 

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .loop import Stepper
-from ..guards import check_tokens
+from ..guards import TooLong, check_tokens
 from ..model.cache import KVCache
 from ..model.cross_attention import Memory
 from ..model.gpt import GPT
@@ -48,7 +48,7 @@ def answer_log_probs(
         check_tokens(ids, "The text", model.config.vocab_size)
     start, longest = len(prompt), len(prompt) + max(map(len, answers), default=0)
     if longest > (context := model.config.max_len or longest):
-        raise ValueError(f"{longest} tokens do not fit the model's context of {context}.")
+        raise TooLong(f"{longest} tokens do not fit the model's context of {context}.")
     memory = Memory(memory) if isinstance(memory, Tensor) else memory
     # A window's cache may have forgotten the prompt's end. A plain one can always back up.
     cache = (KVCache if len(answers) > 1 else model.new_cache)(1, longest)

@@ -14,7 +14,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..guards import check_ids, real_tokens
+from ..guards import TooLong, check_ids, real_tokens
 from .cache import KVCache
 from .masks import token_positions, window_mask
 
@@ -45,7 +45,7 @@ def plan_step(
         numbers = token_positions(real)
         positions = numbers[:, -ids.shape[1] :].clone()  # or its stride would grow
         if (length := int(positions.max()) + 1) > (limit or length):
-            raise ValueError(f"{length} tokens do not fit the model's context of {limit}.")
+            raise TooLong(f"{length} tokens do not fit the model's context of {limit}.")
 
         margins = -columns.start, columns.stop - real.shape[1]  # a negative one cuts
         seen, keys = F.pad(real, margins)[:, None, :], F.pad(numbers, margins)

@@ -7,16 +7,23 @@ __all__ = ['Task', 'summary_task', 'trained_length', 'translation_task']
 
 # %% ../../nbs/library/pretrained/tasks.ipynb #6ec13476
 import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from .tokenizer import Tokenizer
 
 # %% ../../nbs/library/pretrained/tasks.ipynb #8be95471
-Task = tuple[str, dict[str, Any]]  # a prefix for the source, and generation settings
+@dataclass(frozen=True)
+class Task:
+    "How a model is asked for one kind of result."
+
+    prefix: str = ""  # goes before the source
+    settings: dict[str, Any] = field(default_factory=dict)  # of generation
 
 
 def _task(entry: dict[str, Any]) -> Task:
-    return entry.get("prefix", ""), {k: v for k, v in entry.items() if k != "prefix"}
+    settings = {name: value for name, value in entry.items() if name != "prefix"}
+    return Task(entry.get("prefix", ""), settings)
 
 
 def summary_task(settings: dict[str, Any]) -> Task:
@@ -40,12 +47,12 @@ def translation_task(
             choices[name[1]] = choices[code[1]] = _task(entry)
     for token in tokenizer.source_vocabulary():
         if code := re.fullmatch(r">>(\w+)<<", token):
-            choices[code[1]] = (f"{token} ", {})
+            choices[code[1]] = Task(f"{token} ")
 
     if not choices and to is not None:
         raise ValueError(f"This model has no choice of language, so leave out {to!r}.")
     if not choices:
-        return "", {}
+        return Task()
     for language, task in choices.items():
         if to is not None and language.casefold() == to.casefold():
             return task

@@ -14,6 +14,7 @@ import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from ..files.reading import PIECE
+from ..guards import TooLong
 from ..manual import documented
 from .files import Checkpoint
 
@@ -87,7 +88,7 @@ class Tokenizer:
         for start in range(0, len(text) - PIECE, PIECE) if context else ():
             n_tokens += len(self.encode(text[start : start + PIECE], False))
             if n_tokens > 1.1 * (context or 0) + 64:  # the cuts may have made a few more
-                raise ValueError(
+                raise TooLong(
                     f"A text of {len(text)} characters does not fit the model's context "
                     f"of {context} tokens."
                 )

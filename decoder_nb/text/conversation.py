@@ -87,21 +87,22 @@ class Conversation:
         # The template writes every special token, so the tokenizer must add none.
         prompt = self.tokenizer.encode(opening, add_special_tokens=False)
         begun = messages.pop() if messages[-1]["role"] == "assistant" else {}
-        stops, resolved = text_options(self.model, self.tokenizer, self.options | options)
-        n_new = length_limit(resolved, len(prompt), self.model.config.max_len)
+        resolved = text_options(self.model, self.tokenizer, self.options | options)
+        n_new = length_limit(resolved.search, len(prompt), self.model.config.max_len)
         # Beams would leave the cache holding other texts than the one that won.
-        keep = resolved.use_cache and resolved.num_beams == 1
+        keep = resolved.search.use_cache and resolved.search.num_beams == 1
         cache = self._reuse_cache(prompt, len(prompt) + n_new) if keep else None
-        tokens = new_tokens(search(self.model, [prompt], None, resolved, cache))
+        tokens = new_tokens(search(self.model, [prompt], None, resolved.search, cache))
 
         def noted() -> Iterator[int]:
             for token in noting_unknown(self.tokenizer, tokens):
-                self._ids += [token] * keep
+                if keep:
+                    self._ids.append(token)
                 yield token
 
         def turn() -> Generator[str, None, None]:
             reply = ""
-            for piece in stops.stream(prompt if begun else [], noted()):
+            for piece in resolved.speller.stream(prompt if begun else [], noted()):
                 reply += piece
                 yield piece
             start = begun.get("content", "")

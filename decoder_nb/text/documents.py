@@ -14,10 +14,12 @@ from itertools import accumulate
 from typing import Any
 
 from ..decoding.loop import Completion
+from ..guards import TooLong
 from ..model.encoder_decoder import reader_of
 from ..pretrained.tasks import Task, summary_task, trained_length, translation_task
 from .layout import Stretch, by_paragraph, by_sentence, sentences
 from decoder_nb.text.prompts import (
+    Batching,
     Parts,
     batches_by_length,
     read_prompt,
@@ -41,26 +43,28 @@ class Job:
     ) -> None:
         if not lm.model.has_encoder or lm.image_processor:
             raise ValueError("This needs an encoder-decoder for text, such as T5 or BART.")
-        self.lm, self.file, (self.prefix, settings) = lm, file, task
-        self.resolved = text_options(lm.model, lm.tokenizer, options, settings)
+        self.lm, self.file, self.prefix = lm, file, task.prefix
+        self.options = text_options(lm.model, lm.tokenizer, options, task.settings)
         self.unknown = lm.tokenizer.source_vocabulary().get("<unk>")
 
     def name(self, what: str, number: int) -> str:
         return f"{what} {number}" if self.file is None else f"{self.file}, line {number}"
 
+    def source(self, stretch: Stretch) -> list[int]:
+        return read_prompt(self.lm, self.prefix + stretch.prose)
+
     def measure(self, stretch: Stretch, remedy: str) -> int:
         "How many tokens its source has."
+        name = self.name("Input", stretch.number)
         try:
-            ids = read_prompt(self.lm, self.prefix + stretch.prose)
+            return len(self.source(stretch))
+        except TooLong as error:
+            raise TooLong(f"{name}: {error} {remedy}") from None
         except ValueError as error:
-            hint = f" {remedy}" * ("not fit" in str(error))
-            raise ValueError(
-                f"{self.name('Input', stretch.number)}: {error}{hint}"
-            ) from None
-        return len(ids)
+            raise ValueError(f"{name}: {error}") from None
 
     def run(
-        self, stretches: Sequence[Stretch], batch_size: int, progress: bool, remedy: str
+        self, stretches: Sequence[Stretch], batching: Batching, remedy: str
     ) -> Iterator[tuple[Stretch, str]]:
         "Each stretch with what was written for it, in order, as soon as it is ready."
         from tqdm import tqdm
@@ -68,19 +72,18 @@ class Job:
         wanted = [i for i, stretch in enumerate(stretches) if stretch.prose]
         lengths = [self.measure(stretches[i], remedy) for i in wanted]
         places = dict(zip(wanted, _places(stretches[i] for i in wanted), strict=True))
-        size = 1 if self.resolved[1].speculates else batch_size
         written: dict[int, str] = {}
         n_sent = 0
-        with tqdm(total=len(wanted), unit="input", disable=not progress) as bar:
-            for batch in _nearly_in_order(lengths, size):
+        with tqdm(total=len(wanted), unit="input", disable=not batching.progress) as bar:
+            for batch in _nearly_in_order(lengths, batching.size_for(self.options)):
                 rows = [wanted[j] for j in batch]
                 prompts = [self.prefix + stretches[i].prose for i in rows]
                 results = write_batch(
-                    self.lm, prompts, [places[i] for i in rows], self.resolved
+                    self.lm, prompts, [places[i] for i in rows], self.options
                 )
-                for i, (ids, text, done) in zip(rows, results, strict=True):
-                    self._doubt(stretches[i].number, ids, done)
-                    written[i] = text
+                for i, result in zip(rows, results, strict=True):
+                    self._doubt(stretches[i], result.completion)
+                    written[i] = result.text
                 bar.update(len(batch))
                 bar.clear()  # the caller may be about to print
                 while n_sent < len(stretches) and (
@@ -91,10 +94,10 @@ class Job:
                 bar.refresh()
         yield from ((stretch, "") for stretch in stretches[n_sent:])
 
-    def _doubt(self, number: int, source: list[int], done: Completion) -> None:
-        level = self.caller_depth
+    def _doubt(self, stretch: Stretch, done: Completion) -> None:
+        level, number = self.caller_depth, stretch.number
         given, made = self.name("Input", number), self.name("Output", number)
-        if self.unknown in source:
+        if self.unknown in self.source(stretch):
             warnings.warn(
                 f"{given} has characters that the model does not know.", stacklevel=level
             )
@@ -112,7 +115,6 @@ def _places(stretches: Iterable[Stretch]) -> Iterator[int]:
 
 
 def _nearly_in_order(lengths: Sequence[int], batch_size: int) -> Iterator[list[int]]:
-    list(batches_by_length([], batch_size))  # refuses a bad size
     start, window = 0, batch_size
     while start < len(lengths):
         for batch in batches_by_length(lengths[start : start + window], batch_size):
@@ -125,9 +127,8 @@ def translate_stretches(
     stretches: Iterable[Stretch],
     to: str | None,
     split: bool,
-    batch_size: int,
-    progress: bool,
     options: dict[str, Any],
+    batching: Batching,
     file: str | None = None,
 ) -> Iterator[tuple[int, str]]:
     "The translation in pieces, in order, each with the number of its stretch."
@@ -138,7 +139,7 @@ def translate_stretches(
     parts = list(by_sentence(stretches, language) if split else stretches)
     remedy = "Break it into sentences." if split else "Let it be split into sentences."
     before, number = "", 0
-    for part, text in job.run(parts, batch_size, progress, remedy):
+    for part, text in job.run(parts, batching, remedy):
         text = text if file is None else " ".join(text.splitlines())
         for stand_in, verbatim in part.hidden:
             if stand_in not in text:
@@ -164,9 +165,14 @@ def _restored(text: str, hidden: dict[str, str]) -> str:
 
 
 def translate_texts(
-    lm: Parts, texts: Sequence[str], to: str | None, split: bool, *how: Any
+    lm: Parts,
+    texts: Sequence[str],
+    to: str | None,
+    split: bool,
+    options: dict[str, Any],
+    batching: Batching,
 ) -> list[str]:
-    "A translation of each text. `how` is the batch size, the progress and the options."
+    "A translation of each text."
     stretches: list[Stretch] = []
     for number, text in enumerate(_strings(texts), 1):
         if text.strip():
@@ -174,7 +180,7 @@ def translate_texts(
                 by_paragraph(text, number) if split else [Stretch("", text.strip(), number)]
             )
     pieces: list[list[str]] = [[] for _ in texts]
-    for number, piece in translate_stretches(lm, stretches, to, split, *how):
+    for number, piece in translate_stretches(lm, stretches, to, split, options, batching):
         pieces[number - 1].append(piece)
     return ["".join(own) for own in pieces]
 
@@ -217,9 +223,8 @@ def summarize_texts(
     lm: Parts,
     texts: Sequence[str],
     in_parts: bool,
-    batch_size: int,
-    progress: bool,
     options: dict[str, Any],
+    batching: Batching,
 ) -> list[str]:
     "A summary of each text. One that is cut into parts gets a paragraph for each."
     job = Job(lm, summary_task(lm.model.checkpoint_settings), options)
@@ -231,11 +236,11 @@ def summarize_texts(
         if in_parts and context and not _fits(job, text, context):
             parts = _parts(job, text, min(trained or context, context))
         stretches += [Stretch("", part, number) for part in parts]
-    chosen = job.resolved[1]
+    chosen = job.options.search
     least = chosen.min_length if chosen.min_new_tokens is None else chosen.min_new_tokens
     remedy = "Summarise it a part at a time, with in_parts=True or --in-parts."
     summaries: list[list[str]] = [[] for _ in texts]
-    for part, summary in job.run(stretches, batch_size, progress, remedy):
+    for part, summary in job.run(stretches, batching, remedy):
         if part.prose and (n_tokens := len(lm.tokenizer.encode(part.prose))) < least:
             warnings.warn(
                 f"Input {part.number} has {n_tokens} tokens, and its summary must have "

@@ -40,6 +40,7 @@ from .answers import score_answers
 from .conversation import Conversation
 from .documents import summarize_texts, translate_texts
 from decoder_nb.text.prompts import (
+    Batching,
     as_chat,
     each,
     noting_unknown,
@@ -108,8 +109,8 @@ class Pipeline:
         [' three', ' floor']
         """
         resolved = text_options(self.model, self.tokenizer, options)
-        written = write_all(self, _listed(prompt), batch_size, progress, resolved)
-        return _like(prompt, [text for text, _ in written])
+        results = write_all(self, _listed(prompt), resolved, Batching(batch_size, progress))
+        return _like(prompt, [written.text for written in results])
 
     @writes_text
     def stream(
@@ -125,11 +126,11 @@ class Pipeline:
         >>> list(lm.stream("One, two, three,", max_new_tokens=3))
         [' four', ',', ' five']
         """
-        stops, resolved = text_options(self.model, self.tokenizer, options)
+        resolved = text_options(self.model, self.tokenizer, options)
         inputs = read_prompt(self, prompt)
-        tokens = new_tokens(search(self.model, [inputs], None, resolved))
+        tokens = new_tokens(search(self.model, [inputs], None, resolved.search))
         tokens = noting_unknown(self.tokenizer, tokens)
-        return stops.stream(text_before(self.model, inputs), tokens)
+        return resolved.speller.stream(text_before(self.model, inputs), tokens)
 
     @overload
     def translate(
@@ -162,8 +163,10 @@ class Pipeline:
         >>> lm.translate("Good morning.", to="German")
         'Guten Morgen.'
         """
-        how = batch_size, progress, options
-        return _like(text, translate_texts(self, _listed(text), to, split, *how))
+        batching = Batching(batch_size, progress)
+        return _like(
+            text, translate_texts(self, _listed(text), to, split, options, batching)
+        )
 
     @overload
     def summarize(self, text: str, in_parts: bool = False, **options: Any) -> str: ...
@@ -194,8 +197,10 @@ class Pipeline:
         >>> lm.summarize(news, min_new_tokens=0)
         'it voted to close the bridge for repairs.'
         """
-        how = batch_size, progress, options
-        return _like(text, summarize_texts(self, _listed(text), in_parts, *how))
+        batching = Batching(batch_size, progress)
+        return _like(
+            text, summarize_texts(self, _listed(text), in_parts, options, batching)
+        )
 
     @overload
     def chat(self, messages: Messages, **options: Any) -> str: ...
@@ -277,8 +282,8 @@ class Pipeline:
         >>> [round(score, 1) for score in scores]
         [-5.5, -18.2]
         """
-        scored = score_answers(self, prompt, _listed(continuation))
-        return _like(continuation, [float(scores.double().sum()) for _, scores in scored])
+        answers = score_answers(self, prompt, _listed(continuation))
+        return _like(continuation, [answer.total for answer in answers])
 
     @documented()
     def token_log_probs(
@@ -296,7 +301,8 @@ class Pipeline:
         >>> lm.tokenizer.pieces(ids), log_probs.shape
         ([' on', ' the', ' mat'], torch.Size([3]))
         """
-        return score_answers(self, prompt, [continuation])[0]
+        [answer] = score_answers(self, prompt, [continuation])
+        return answer.ids, answer.log_probs
 
     @documented()
     def perplexity(
