@@ -32,10 +32,9 @@ _HOMES = {
     "training.lora": ["add_lora", "merge_lora"],
     "training.adapter_files": ["save_adapter"],
     "training.jobs": ["train_on_file", "finetune_on_file"],
-    "speed.linear": ["speed_up"],
+    "speed.paths": ["speed_up", "which_path"],
     "speed.quantize": ["quantize_int8"],
     "speed.compiled": ["compile_step"],
-    "speed.replay": ["which_path"],
     "explore": ["explore_attention", "explore_generation", "explore_sampling", "Page"],
     "text.conversation": ["Conversation"],
     "pretrained.tokenizer": ["Tokenizer"],
@@ -80,10 +79,10 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .training.adapter_files import save_adapter as save_adapter
     from .training.jobs import train_on_file as train_on_file
     from .training.jobs import finetune_on_file as finetune_on_file
-    from .speed.linear import speed_up as speed_up
+    from .speed.paths import speed_up as speed_up
     from .speed.quantize import quantize_int8 as quantize_int8
     from .speed.compiled import compile_step as compile_step
-    from .speed.replay import which_path as which_path
+    from .speed.paths import which_path as which_path
     from .explore import explore_attention as explore_attention
     from .explore import explore_generation as explore_generation
     from .explore import explore_sampling as explore_sampling

@@ -62,7 +62,7 @@ def bench(
 ) -> None:
     "Measure a model's speed on this machine, against the limit that its memory sets."
     from decoder_nb.cli.bench import measure_speed
-    from decoder_nb.speed.replay import which_path
+    from decoder_nb.speed.paths import which_path
 
     lm, _ = load_with_flags(model, flags)
     for name, value in measure_speed(lm.model, batch_size, max_new_tokens).items():

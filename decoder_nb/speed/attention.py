@@ -12,7 +12,7 @@ import numpy as np
 
 from .jit import inlined, share
 from .kernel import HEIGHT, dot_products
-from .table import WIDEST_HEAD, Operation
+from .operation import WIDEST_HEAD, Operation
 from decoder_nb.speed.vectors import (
     LANES,
     address,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .jit import share
-from .table import Operation
+from .operation import Operation
 from .vectors import LANES, address, floats, ints, load_up_to, store_up_to
 
 # %% ../../nbs/library/speed/experts.ipynb #1307ee3e

@@ -18,7 +18,7 @@ from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
 from numba.core.runtime import rtsys
 
-from .table import Operation
+from .operation import Operation
 
 # %% ../../nbs/library/speed/jit.ipynb #5ab1c50c
 @cache

@@ -9,7 +9,7 @@ __all__ = ['HEIGHT', 'WIDTH', 'DEPTH', 'BLOCK', 'product']
 from typing import Any
 
 from .jit import inlined, share
-from .table import Operation
+from .operation import Operation
 from decoder_nb.speed.vectors import (
     LANES,
     fetch_ahead,

@@ -18,7 +18,7 @@ from llvmlite import ir
 from numba import njit, prange, types
 
 from .jit import inlined, kept, machine_code
-from .table import Operation
+from .operation import Operation
 from .vectors import FEATURES, call, ints, word
 
 # %% ../../nbs/library/speed/loop.ipynb #583bce9b

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 
 from .jit import inlined, share
-from .table import Operation
+from .operation import Operation
 from decoder_nb.speed.vectors import (
     FEATURES,
     I32,

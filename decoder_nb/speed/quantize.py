@@ -21,7 +21,8 @@ from ..manual import documented
 from ..model.embeddings import TokenEmbedding
 from ..parts import AnyModule, declares, is_linear, outside_blocks
 from .linear import is_tracked, plain
-from .table import NoKernel, Operation, address_of, perform
+from .operation import Operation
+from .table import NoKernel, address_of, perform
 
 # %% ../../nbs/library/speed/quantize.ipynb #a4df8618
 GROUP, PANEL = 64, 16

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .jit import inlined, share
-from .table import GELU, GELU_TANH, LAYER_NORM, RELU, SCALE, Operation
+from .operation import GELU, GELU_TANH, LAYER_NORM, RELU, SCALE, Operation
 from decoder_nb.speed.vectors import (
     LANES,
     exp,

@@ -22,10 +22,19 @@ from ..model.gpt import GPT
 from ..model.relative import RelativeBias
 from ..model.rotary import Rotary
 from ..parts import Dropout
-from . import table
 from .linear import FastLinear, plain
+from decoder_nb.speed.operation import (
+    GELU,
+    GELU_TANH,
+    LAYER_NORM,
+    RELU,
+    RMS_NORM,
+    SCALE,
+    SILU,
+    WIDEST_HEAD,
+)
 from .quantize import Int8Linear, rounded_width
-from .table import Blank, NoKernel
+from .table import Blank, NoKernel, Table
 
 # %% ../../nbs/library/speed/walk.ipynb #59754471
 class Rows(NamedTuple):
@@ -48,8 +57,8 @@ def _variant(activation: Any) -> int | None:
     # A copy of a model has a copy of a `partial`, so it is known by what it holds.
     if type(activation) is partial and not activation.args:
         activation = activation.func, activation.keywords
-    known: Any = [(F.relu, table.RELU), (F.gelu, table.GELU), (F.silu, table.SILU)]
-    known.append(((F.gelu, {"approximate": "tanh"}), table.GELU_TANH))
+    known: Any = [(F.relu, RELU), (F.gelu, GELU), (F.silu, SILU)]
+    known.append(((F.gelu, {"approximate": "tanh"}), GELU_TANH))
     return next((variant for function, variant in known if function == activation), None)
 
 
@@ -60,7 +69,7 @@ class Walk:
     "A decoder as tables. Raises `NoKernel` at a part that it does not know."
 
     def __init__(self, model: GPT) -> None:
-        self.model, self.blocks, self.head = model, table.Table(), table.Table()
+        self.model, self.blocks, self.head = model, Table(), Table()
         self.stream = Rows("stream", model.config.d_model)
         self.writers: list[Any] = []  # each use of a self-attention layer, in order
         self.readers: list[Any] = []  # and of a cross-attention layer
@@ -100,7 +109,7 @@ class Walk:
         if type(model.norm) is not nn.Identity:
             self.norm(model.norm, x)
         if factor != 1:
-            self.table.add("rows.activate", factor, **_between(x, x), variant=table.SCALE)
+            self.table.add("rows.activate", factor, **_between(x, x), variant=SCALE)
         return self.linear(
             x, model.head, Rows("logits", getattr(model.head, "out_features", 0))
         )
@@ -113,7 +122,7 @@ class Walk:
         self.table.add(
             "rows.norm",
             **_between(self.stream, target),
-            variant=table.LAYER_NORM if type(norm) is nn.LayerNorm else table.RMS_NORM,
+            variant=LAYER_NORM if type(norm) is nn.LayerNorm else RMS_NORM,
             weight=plain(norm.weight, d),
             bias=None if bias is None else plain(bias, d),
             number=torch.finfo(torch.float32).eps if norm.eps is None else norm.eps,
@@ -154,7 +163,7 @@ class Walk:
         self.expect(layer, MixtureOfExperts, fits=1 <= layer.n_chosen <= n)
         pile, copy = Rows("pile", x.width), Rows("normed", x.width)
         if x is self.stream:  # which the first expert's answers would change for the next
-            add("rows.activate", 1.0, **_between(x, copy), variant=table.SCALE)
+            add("rows.activate", 1.0, **_between(x, copy), variant=SCALE)
         scores = self.linear(copy, layer.router, Rows("shares", n), "kernel.product")
         fields: Any = {"shares": Blank(scores), "n_experts": n}
         add("experts.route", n_chosen=layer.n_chosen, variant=layer.normalize, **fields)
@@ -190,7 +199,7 @@ class Walk:
         self.expect(both, QKNorm, fits=fits)
         weights = {"weight": plain(query.weight, d), "key_weight": plain(key.weight, d)}
         fields = _between(qkv, qkv) | self.heads(layer) | weights
-        self.table.add("rows.norm_heads", key.eps, variant=table.RMS_NORM, **fields)
+        self.table.add("rows.norm_heads", key.eps, variant=RMS_NORM, **fields)
 
     def cross_attention(self, x: Rows, layer: Any) -> None:
         self.expect(layer, CrossAttention)
@@ -208,6 +217,6 @@ class Walk:
         self.linear(merged, layer.out, self.stream)
 
     def heads(self, layer: Any) -> dict[str, Any]:
-        fits = layer.d_head <= table.WIDEST_HEAD and layer.n_heads % layer.n_kv_heads == 0
+        fits = layer.d_head <= WIDEST_HEAD and layer.n_heads % layer.n_kv_heads == 0
         self.expect(layer, type(layer), fits=fits)
         return {name: getattr(layer, name) for name in ("n_heads", "n_kv_heads", "d_head")}

@@ -34,7 +34,7 @@ from ..pretrained.rebuilding import Build
 from ..pretrained.saving import save_model
 from ..pretrained.tokenizer import Tokenizer
 from ..speed.compiled import compile_step
-from ..speed.linear import speed_up
+from ..speed.paths import speed_up
 from ..speed.quantize import quantize_int8, quantize_layers
 from .answers import score_answers
 from .conversation import Conversation
