@@ -40,6 +40,7 @@ lab: .venv/.dev .venv/.lab  ## Open the notebooks
 
 export: .venv/.dev  ## Write the package from the notebooks
 	"$(BIN)/nbdev-export"
+	cp nbs/reference/api/entries.toml decoder_nb
 	"$(BIN)/python" tools/write_blanks.py
 	"$(BIN)/python" tools/lessons.py
 

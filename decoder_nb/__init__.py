@@ -3,6 +3,7 @@
 The names in `__all__` and the `decoder-nb` command are the public interface.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -97,8 +98,20 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version(__name__)
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f".{module}", __name__), name)
+            thing = getattr(import_module(f".{module}", __name__), name)
+            _complete_help()
+            return thing
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _complete_help() -> None:
+    "Give help() its details, for every public name whose module has been imported."
+    from .manual import add_help
+
+    for module, names in _HOMES.items():
+        if imported := sys.modules.get(f"{__name__}.{module}"):
+            for name in names:
+                add_help(name, getattr(imported, name, None))
 
 
 def __dir__() -> list[str]:

@@ -20,7 +20,6 @@ import torch
 from .decoding.generation import generate, start_tokens
 from .decoding.loop import Stepper
 from .decoding.options import resolve_options
-from .manual import documented
 from .model.encoder_decoder import decoder_of
 from .model.recording import record
 from .plots import visible
@@ -180,20 +179,14 @@ draw();
 MOST_TOKENS = 64  # in a figure; the attention weights grow with its square
 
 
-@documented(is_made_for_you=True)
 @dataclass(frozen=True, repr=False)
 class Page:
-    """A self-contained web page that shows itself in a notebook. The explorers make one.
-
-    >>> explore_sampling(load("openai-community/gpt2"), "The cat sat on the").title
-    'Sampling sliders'
-    """
+    "A self-contained web page that shows itself in a notebook. The explorers make one."
 
     html: str
     title: str
     height: int
 
-    @documented()
     def save(
         self,
         path: str | os.PathLike,  # a file that is there is replaced
@@ -201,9 +194,6 @@ class Page:
         """Write the page to a file that any browser opens, with no network.
 
         Raises OSError if the file cannot be written.
-
-        >>> lm = load("openai-community/gpt2")
-        >>> explore_attention(lm, "The cat sat on the mat").save("attention.html")
         """
         path = Path(path).expanduser()
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # whole, or not at all
@@ -240,7 +230,6 @@ def _read(lm: Any, text: str, n_new: int = 0, decoder_only: bool = True) -> list
     return ids
 
 # %% ../nbs/library/explore.ipynb #25428f76
-@documented()
 def explore_attention(
     lm: Any,  # a pipeline, from `load`
     text: str,  # for an encoder-decoder, its source
@@ -248,10 +237,6 @@ def explore_attention(
     """Every head's attention on a text, with a choice of layer, head and token.
 
     Raises ValueError for a text of more than 64 tokens, or a model that reads pictures.
-
-    >>> lm = load("openai-community/gpt2")
-    >>> explore_attention(lm, "The cat sat on the mat")
-    <Attention explorer>
     """
     model = lm.model
     decoder = decoder_of(lm.model)
@@ -297,7 +282,6 @@ def explore_attention(
     return _page(_ATTENTION, parts, "Attention explorer", 230 + 5 * len(ids))
 
 # %% ../nbs/library/explore.ipynb #e64cecf1
-@documented()
 def explore_generation(
     lm: Any,  # a pipeline, from `load`
     prompt: str,  # the text to continue
@@ -307,10 +291,6 @@ def explore_generation(
     """Greedy decoding step by step: the mask, the cache, and the next token's chances.
 
     Raises ValueError for more than 64 tokens in all, or a model with an encoder.
-
-    >>> lm = load("openai-community/gpt2")
-    >>> explore_generation(lm, "The cat sat on the", max_new_tokens=3)
-    <Generation stepper>
     """
     if max_new_tokens < 1:
         raise ValueError(f"max_new_tokens must be at least 1, not {max_new_tokens}.")
@@ -328,7 +308,6 @@ def explore_generation(
     return _page(_GENERATION, data, "Generation stepper", 210 + 18 * max(len(tokens), 8))
 
 # %% ../nbs/library/explore.ipynb #3b7bdfdf
-@documented()
 def explore_sampling(
     lm: Any,  # a pipeline, from `load`
     prompt: str,  # the text to continue
@@ -336,10 +315,6 @@ def explore_sampling(
     """Sliders for temperature, top-k and top-p, on the token after a prompt.
 
     Raises ValueError for a prompt of more than 64 tokens, or a model with an encoder.
-
-    >>> lm = load("openai-community/gpt2")
-    >>> explore_sampling(lm, "The cat sat on the")
-    <Sampling sliders>
     """
     logits, order = (
         Stepper(lm.model, [_read(lm, prompt)]).logits()[0, -1].sort(descending=True)

@@ -20,8 +20,6 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from .manual import documented
-
 # %% ../nbs/library/plots.ipynb #ba9acf85
 PALETTE = ["#2166ac", "#d6604d", "#1b7837", "#762a83", "#b8860b", "#555555"]
 _SHARES = LinearSegmentedColormap.from_list("shares", ["#f7f7f7", PALETTE[0]])
@@ -122,7 +120,6 @@ def _write_numbers(ax: Axes, grid: np.ndarray, limit: float) -> None:
             ax.text(column, row, text, fontsize=8, color=colour, **_CENTRED)
 
 # %% ../nbs/library/plots.ipynb #b46fd96a
-@documented()
 def plot_attention(
     weights: Any,  # (queries, keys), (heads, queries, keys), or that in a batch of one
     tokens: Sequence[str],  # the queries' labels
@@ -134,8 +131,6 @@ def plot_attention(
     """Attention weights or a mask, with a row for each query; one panel for each head.
 
     Raises ValueError for the weights of several texts, or for several heads with `ax`.
-
-    >>> ax = plot_attention(causal_mask(3), ["The", "cat", "sat"], title="who sees whom")
     """
     grids = _as_array(weights)
     grids = grids[0] if grids.ndim == 4 and len(grids) == 1 else grids
@@ -157,7 +152,6 @@ def plot_attention(
     return axes
 
 # %% ../nbs/library/plots.ipynb #36890c31
-@documented()
 def plot_next_token(
     logits: torch.Tensor,  # (vocab_size,), or a model's output for one text
     tokenizer: Any,  # anything with `pieces`, such as `lm.tokenizer`
@@ -169,10 +163,6 @@ def plot_next_token(
     """The probabilities of the likeliest tokens after the last position.
 
     Raises ValueError for the logits of several texts.
-
-    >>> lm = load("openai-community/gpt2")
-    >>> ids = torch.tensor([lm.tokenizer.encode("The cat sat on the")])
-    >>> ax = plot_next_token(lm.model(ids), lm.tokenizer)
     """
     if logits.ndim > 1 and len(logits) > 1 and logits.ndim != 2:
         raise ValueError(f"These are the logits of {len(logits)} texts. Pick one.")
@@ -227,16 +217,12 @@ def plot_lines(
     return _label(ax, title, xlabel, ylabel)
 
 
-@documented()
 def plot_losses(
     history: Sequence[Mapping[str, float]],  # what `train` returns
     *,
     ax: Axes | None = None,  # where to draw; a new figure by default
 ) -> Axes:  # Matplotlib's axes
-    """The training and validation losses of a run.
-
-    >>> ax = plot_losses([{"step": 1, "loss": 3.9}, {"step": 2, "loss": 3.1}])
-    """
+    "The training and validation losses of a run."
     steps, losses = [r["step"] for r in history], [r["loss"] for r in history]
     ax = plot_lines(steps, {"training": losses}, xlabel="step", ylabel="loss", ax=ax)
     if rows := [r for r in history if "validation_loss" in r]:

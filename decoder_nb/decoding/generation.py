@@ -20,7 +20,6 @@ from .options import Options, resolve_options
 from .rules import Rules
 from .speculation import guess_by_draft, guess_by_lookup, speculate
 from ..guards import check_model, token_rows
-from ..manual import documented
 from ..model.cache import KVCache
 from ..model.cross_attention import Memory
 from ..model.encoder_decoder import Model, decoder_of
@@ -135,7 +134,6 @@ def _resolve(model: Model, call: dict[str, Any]) -> Options:
     return resolve_options(model.generation_settings, call, vocab_size)
 
 
-@documented(Options, without="constraint")
 def generate_detailed(
     model: Model,  # a decoder, or an encoder-decoder
     prompts: Prompts,  # lists of ids, of any lengths; for an encoder-decoder, its sources
@@ -146,18 +144,11 @@ def generate_detailed(
     """Continue each prompt, perhaps several times, and keep the scores.
 
     Raises ValueError for an unknown or impossible option, or a text beyond the context.
-
-    >>> model = load_model("openai-community/gpt2")
-    >>> options = {"num_beams": 3, "num_return_sequences": 2, "max_new_tokens": 1}
-    >>> [beams] = generate_detailed(model, [[464, 3797, 3332, 319, 262]], **options)
-    >>> [(beam.tokens, round(beam.score, 1)) for beam in beams]
-    [([4314], -2.6), ([3996], -2.7)]
     """
     resolved = _resolve(model, options)
     return finish(search(model, prompts, memory, resolved))
 
 
-@documented(Options, without="constraint num_return_sequences")
 def generate(
     model: Model,  # a decoder, or an encoder-decoder
     prompts: Prompts,  # lists of ids, of any lengths; for an encoder-decoder, its sources
@@ -170,16 +161,11 @@ def generate(
     With `memory`, the prompts are what the decoder reads first, even in an encoder-decoder.
 
     Raises ValueError for an unknown or impossible option, or a text beyond the context.
-
-    >>> model = load_model("openai-community/gpt2")
-    >>> generate(model, [[464, 3797, 3332, 319, 262]], max_new_tokens=2)
-    [[4314, 11]]
     """
     results = generate_detailed(model, prompts, memory, **only_one(options))
     return [best.tokens for [best] in results]
 
 
-@documented(Options, without="constraint num_return_sequences")
 def stream_tokens(
     model: Model,  # a decoder, or an encoder-decoder
     prompt: Sequence[int] | Tensor,  # its ids
@@ -190,10 +176,6 @@ def stream_tokens(
     """Continue one prompt, a token at a time. With beams, all arrive at the end.
 
     Raises ValueError for an unknown or impossible option, or a text beyond the context.
-
-    >>> model = load_model("openai-community/gpt2")
-    >>> next(stream_tokens(model, [464, 3797, 3332, 319, 262]))
-    4314
     """
     resolved = _resolve(model, only_one(options))
     prompts: Any = [prompt]

@@ -18,7 +18,6 @@ from torch import Tensor, nn
 
 from .rules import Rules
 from ..guards import PAD, pad_left
-from ..manual import documented
 from ..model.cache import KVCache
 from ..model.cross_attention import Memory
 from ..model.gpt import GPT
@@ -121,16 +120,9 @@ class Stepper:
                 self.cache.select(row_index, source_index)
 
 # %% ../../nbs/library/decoding/loop.ipynb #31d0c8bd
-@documented()
 @dataclass
 class Completion:
-    """What was written after one prompt. `generate_detailed` makes them.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> [[done]] = generate_detailed(model, [[3, 1]], max_new_tokens=2)
-    >>> len(done.tokens), len(done.log_probs), done.finish_reason
-    (2, 2, 'length')
-    """
+    "What was written after one prompt. `generate_detailed` makes them."
 
     tokens: list[int] = field(default_factory=list)  # with the end token, if one came
     log_probs: list[float] = field(default_factory=list)  # the model's, before any option

@@ -14,7 +14,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..guards import check_states, fit_mask, head_sizes
-from ..manual import documented
 from .cache import KVCache
 from .masks import causal_mask
 from ..parts import drops_out
@@ -48,7 +47,6 @@ def attention_weights(
     return scores.masked_fill(~mask, -torch.inf).softmax(dim=-1).masked_fill(~mask, 0)
 
 # %% ../../nbs/03_attention.ipynb #84b3013d
-@documented()
 def attend(
     q: Tensor,  # (batch, heads, queries, d_head)
     k: Tensor,  # (batch, kv_heads, keys, d_head)
@@ -59,12 +57,7 @@ def attend(
     scale: float | None = None,  # what the scores are multiplied by; 1 / √d_head by default
     dropout: float = 0.0,  # the share of weights to drop at random, in training
 ) -> Tensor:  # (batch, heads, queries, d_head)
-    """Scaled dot-product attention, written out.
-
-    >>> q, k, v = torch.randn(3, 1, 2, 5, 8)
-    >>> attend(q, k, v, causal_mask(5)).shape
-    torch.Size([1, 2, 5, 8])
-    """
+    "Scaled dot-product attention, written out."
     if (group := q.shape[1] // k.shape[1]) > 1:  # several heads may share keys and values
         k, v = k.repeat_interleave(group, dim=1), v.repeat_interleave(group, dim=1)
     return F.dropout(attention_weights(q, k, mask, score_bias, scale), dropout) @ v
@@ -124,15 +117,11 @@ class Attention(nn.Module):
         return self.out(merge_heads(self.attend(q, k, v, mask, **options)))
 
 # %% ../../nbs/03_attention.ipynb #fe22d106
-@documented(Attention)
 class MultiHeadAttention(Attention):
     """Self-attention, causal by default.
 
     Raises ValueError for heads that do not divide the width, or an input or a mask of the
     wrong shape.
-
-    >>> MultiHeadAttention(d_model=16, n_heads=4)(torch.randn(2, 5, 16)).shape
-    torch.Size([2, 5, 16])
     """
 
     def __init__(

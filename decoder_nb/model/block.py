@@ -14,7 +14,6 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..manual import documented
 from .attention import MultiHeadAttention
 from .cache import KVCache
 from .cross_attention import CrossAttention, Memory
@@ -48,16 +47,11 @@ class FeedForward(nn.Module):
         return self.down(self.activation(self.up(x)))
 
 # %% ../../nbs/06_block.ipynb #129a7e67
-@documented()
 class DecoderBlock(nn.Module):
     """Self-attention, optional cross-attention and a feed-forward network.
 
     Raises ValueError if it is called with a memory and has no cross-attention, or the other
     way about.
-
-    >>> block = DecoderBlock(d_model=16, n_heads=4, d_ff=64, cross_attention=True)
-    >>> block(torch.randn(2, 5, 16), memory=torch.randn(2, 9, 16)).shape
-    torch.Size([2, 5, 16])
     """
 
     is_block = True

@@ -15,24 +15,16 @@ from typing import Any, Self, cast
 import torch
 from torch import Tensor, nn
 
-from ..manual import documented
-
 # %% ../../nbs/08_kv_cache.ipynb #e2584f35
 Pair = tuple[Tensor, Tensor]
 _ANOTHER = "This cache was filled by another model, or by other layers. Use a new cache."
 _TWICE = "In a stack of your own, give each use of a block a cache of its own."
 
 
-@documented()
 class KVCache:
     """Keys and values of the tokens read so far. Pass the same one to every layer.
 
     Raises ValueError for a size below 1.
-
-    >>> layer, cache = MultiHeadAttention(16, 4), KVCache(batch_size=2, max_len=8)
-    >>> _ = layer(torch.randn(2, 5, 16), cache=cache)
-    >>> layer(torch.randn(2, 1, 16), cache=cache).shape  # it sees all six tokens
-    torch.Size([2, 1, 16])
     """
 
     def __init__(
@@ -56,16 +48,10 @@ class KVCache:
         self._in_step = self._is_fixed = False
 
     @property
-    @documented()
     def length(self) -> int:  # padding included
-        """How many tokens each row has read.
-
-        >>> KVCache(batch_size=2, max_len=8).length
-        0
-        """
+        "How many tokens each row has read."
         return self._length
 
-    @documented()
     def append(
         self,
         attention: nn.Module,  # the layer that is calling
@@ -75,10 +61,6 @@ class KVCache:
         """Add a layer's new keys and values.
 
         Raises ValueError if the cache is full, or is another batch's or another model's.
-
-        >>> k = v = torch.randn(2, 4, 5, 8)
-        >>> KVCache(2, 8).append(torch.nn.Identity(), k, v)[0].shape
-        torch.Size([2, 4, 5, 8])
         """
         if not self._in_step:
             self._follow_by_hand(attention, k)
@@ -128,18 +110,12 @@ class KVCache:
         "The first column that is still needed, and how many slots to have."
         return 0, max_len
 
-    @documented()
     def select(
         self,
         rows: Tensor,  # their indices, in the new order; one may come twice
         sources: Tensor | None = None,  # the rows of the memory to keep, if not all
     ) -> None:
-        """Keep some of the rows.
-
-        >>> layer, cache = MultiHeadAttention(16, 4), KVCache(batch_size=2, max_len=8)
-        >>> _ = layer(torch.randn(2, 5, 16), cache=cache)
-        >>> cache.select(torch.tensor([1, 1, 0]))
-        """
+        "Keep some of the rows."
         if len(rows) != self.batch_size:
             self._move(self._first, rows)
         else:  # in place, since beams do this at every step
@@ -154,7 +130,6 @@ class KVCache:
             self._source, known = self._source[sources], self._projected.items()
             self._projected = {layer: (k[sources], v[sources]) for layer, (k, v) in known}
 
-    @documented()
     def truncate(
         self,
         length: int,  # how many to keep
@@ -162,10 +137,6 @@ class KVCache:
         """Forget the latest tokens.
 
         Raises ValueError for more than it holds, or a place that its window has passed.
-
-        >>> layer, cache = MultiHeadAttention(16, 4), KVCache(batch_size=2, max_len=8)
-        >>> _ = layer(torch.randn(2, 5, 16), cache=cache)
-        >>> cache.truncate(3)
         """
         if length == 0:
             return self._clear()

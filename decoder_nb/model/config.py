@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ..guards import head_sizes
-from ..manual import documented
 from . import embeddings
 from .attention import MultiHeadAttention
 from .block import DecoderBlock, FeedForward
@@ -34,7 +33,6 @@ class Layer(NamedTuple):
     n_experts: int | None
 
 
-@documented()
 @dataclass(frozen=True)
 class Config:
     """The shape of one stack of blocks.
@@ -44,11 +42,6 @@ class Config:
 
     Raises ValueError for a size that is not a positive whole number, or an unknown kind of
     part.
-
-    >>> today = {"positions": "rotary", "norm": "rms", "gated": True, "n_kv_heads": 2}
-    >>> model = GPT(Config(vocab_size=50, d_model=32, n_layers=2, n_heads=4, **today))
-    >>> model(torch.tensor([[3, 1, 4]])).shape
-    torch.Size([1, 3, 50])
     """
 
     vocab_size: int  # how many different tokens there are

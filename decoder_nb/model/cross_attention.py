@@ -12,20 +12,15 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..guards import check_mask, check_states
-from ..manual import documented
 from .attention import Attention, split_heads
 from .cache import KVCache
 
 # %% ../../nbs/04_cross_attention.ipynb #b9e02fc0
-@documented()
 @dataclass(frozen=True, eq=False)
 class Memory:
     """Any encoder's output. A bare tensor in its place means that there is no padding.
 
     Raises ValueError for states without three axes, or a mask that does not fit them.
-
-    >>> Memory(torch.randn(1, 3, 16), torch.tensor([[True, True, False]])).states.shape
-    torch.Size([1, 3, 16])
     """
 
     states: Tensor  # (batch, source_time, d_memory)
@@ -43,15 +38,10 @@ class Memory:
             object.__setattr__(self, "states", cleared)
 
 # %% ../../nbs/04_cross_attention.ipynb #cd9e391d
-@documented(Attention)
 class CrossAttention(Attention):
     """Attention from a sequence to a memory.
 
     Raises ValueError for a memory of another width, or for another batch.
-
-    >>> layer = CrossAttention(d_model=16, n_heads=4, d_memory=32)
-    >>> layer(torch.randn(2, 5, 16), memory=torch.randn(2, 9, 32)).shape
-    torch.Size([2, 5, 16])
     """
 
     def __init__(

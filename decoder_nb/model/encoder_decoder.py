@@ -11,22 +11,16 @@ from typing import Any, cast
 
 from torch import Tensor, nn
 
-from ..manual import documented
 from .cache import KVCache
 from .cross_attention import Memory
 from .gpt import GPT, Config, Stack
 from .vision import ImageEncoder, VisionConfig
 
 # %% ../../nbs/10_encoder_decoder.ipynb #8d7463a2
-@documented()
 class EncoderDecoder(nn.Module):
     """An encoder that reads a source, and a decoder that writes while consulting it.
 
     Raises ValueError for shared tables of unequal shapes, or a call with no memory.
-
-    >>> model = EncoderDecoder(Config(50, 16, 1, 2), Config(60, 16, 1, 2))
-    >>> model(torch.tensor([[0, 7]]), memory=model.encode(torch.tensor([[3, 1]]))).shape
-    torch.Size([1, 2, 60])
     """
 
     has_encoder = True
@@ -56,7 +50,6 @@ class EncoderDecoder(nn.Module):
         self.checkpoint_settings: dict[str, Any] = {}
         self.generation_settings: dict[str, Any] = {}
 
-    @documented()
     def encode(
         self,
         source: Tensor,  # ids, (batch, source_time), or pixels
@@ -65,10 +58,6 @@ class EncoderDecoder(nn.Module):
         """Read a source.
 
         Raises ValueError for a source beyond the encoder's vocabulary or context.
-
-        >>> model = EncoderDecoder(Config(50, 16, 1, 2), Config(60, 16, 1, 2))
-        >>> model.encode(torch.tensor([[3, 1, 4]])).states.shape
-        torch.Size([1, 3, 16])
         """
         return Memory(self.bridge(self.encoder(source, padding_mask)), padding_mask)
 
@@ -83,7 +72,6 @@ class EncoderDecoder(nn.Module):
     ) -> Tensor:  # the logits, (batch, time, vocab_size)
         return self.decoder(ids, padding_mask, memory, cache, logits_to_keep=logits_to_keep)
 
-    @documented()
     def new_cache(
         self,
         batch_size: int,  # how many targets
@@ -92,10 +80,6 @@ class EncoderDecoder(nn.Module):
         """An empty cache for the decoder.
 
         Raises ValueError for a size below 1.
-
-        >>> model = EncoderDecoder(Config(50, 16, 1, 2), Config(60, 16, 1, 2))
-        >>> model.new_cache(batch_size=1, max_len=8).length
-        0
         """
         return self.decoder.new_cache(batch_size, max_len)
 

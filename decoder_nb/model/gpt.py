@@ -14,7 +14,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..guards import PAD, check_mask, pad_left, real_tokens, token_rows
-from ..manual import documented
 from .cache import KVCache
 from decoder_nb.model.config import (
     Config,
@@ -86,15 +85,10 @@ def initialize(model: nn.Module, n_layers: int, spread: float = 0.02) -> None:
             nn.init.zeros_(part.bias)
 
 # %% ../../nbs/07_gpt.ipynb #e040cc29
-@documented()
 class GPT(Stack):
     """A decoder: a causal stack, and a head that scores every possible next token.
 
     Raises ValueError for an id outside the vocabulary, or a text beyond the context.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> model(torch.tensor([[3, 1, 4]])).shape
-    torch.Size([1, 3, 50])
     """
 
     has_encoder = False
@@ -129,7 +123,6 @@ class GPT(Stack):
         "The stack's vectors to logits."
         return self.head(states * self.config.head_scale)
 
-    @documented()
     def new_cache(
         self,
         batch_size: int,  # how many texts
@@ -138,17 +131,12 @@ class GPT(Stack):
         """An empty cache.
 
         Raises ValueError for a size below 1.
-
-        >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-        >>> model.new_cache(batch_size=1, max_len=8).length
-        0
         """
         if all(kind.window for kind in self.kinds):
             return WindowCache(batch_size, max_len, self.kinds[0].window)
         return KVCache(batch_size, max_len)
 
 # %% ../../nbs/07_gpt.ipynb #d1e5d1e9
-@documented()
 def next_token_loss(
     logits: Tensor,  # (batch, time, vocab_size), as the model gave them
     ids: Tensor,  # (batch, time), as the model was given them
@@ -159,9 +147,6 @@ def next_token_loss(
     """The mean of -log p over the real tokens that follow a real token.
 
     Raises ValueError if the shapes do not line up, or there is nothing to predict.
-
-    >>> next_token_loss(torch.zeros(1, 3, 50), torch.tensor([[3, 1, 4]]))  # log 50
-    tensor(3.9120)
     """
     if logits.shape[:-1] != ids.shape:
         shapes = f"{tuple(logits.shape)} and {tuple(ids.shape)}"

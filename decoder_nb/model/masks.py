@@ -9,10 +9,7 @@ __all__ = ['causal_mask', 'token_positions', 'window_mask']
 import torch
 from torch import Tensor
 
-from ..manual import documented
-
 # %% ../../nbs/02_masks.ipynb #ca08651e
-@documented()
 def causal_mask(
     n_queries: int,  # the new tokens
     n_keys: int | None = None,  # as many as the queries, unless given
@@ -22,9 +19,6 @@ def causal_mask(
     """Let each query see its own key and the earlier ones.
 
     Raises ValueError for more queries than keys: the last query sees the last key.
-
-    >>> causal_mask(2, 3).tolist()
-    [[True, True, False], [True, True, True]]
     """
     n_keys = n_queries if n_keys is None else n_keys
     if not 0 <= n_queries <= n_keys:

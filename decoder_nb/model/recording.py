@@ -17,13 +17,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..guards import check_model
-from ..manual import documented
 from .attention import attend, attention_weights, fused_attend
 from .cache import KVCache
 from ..parts import blocks_of, plain_form
 
 # %% ../../nbs/library/model/recording.ipynb #c86909d4
-@documented()
 @contextmanager
 def use_attention(
     module: nn.Module,  # a model, a block or one attention layer
@@ -32,12 +30,6 @@ def use_attention(
     """Within a `with`, run `function` in every attention layer of `module`.
 
     Raises ValueError if `module` holds no attention layer.
-
-    >>> def silent(q, k, v, mask, **options):
-    ...     return 0 * attend(q, k, v, mask, **options)
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> with use_attention(model.blocks[0], silent):
-    ...     logits = model(torch.tensor([[3, 1, 4]]))
     """
     check_model(module)
     layers: list[Any] = [layer for layer in module.modules() if hasattr(layer, "attend")]
@@ -50,22 +42,13 @@ def use_attention(
         yield
 
 # %% ../../nbs/library/model/recording.ipynb #6f01de41
-@documented(is_made_for_you=True)
 class Recording:
-    """What the blocks computed for the latest text. `record` makes one.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> with record(model) as recording:
-    ...     _ = model(torch.tensor([[3, 1, 4]]))
-    >>> recording.hidden(-1).shape
-    torch.Size([1, 3, 16])
-    """
+    "What the blocks computed for the latest text. `record` makes one."
 
     def __init__(self, n_layers: int, layers: Iterable[int]) -> None:
         self.n_layers = n_layers
         self.calls: dict[int, list] = {self._index(layer): [] for layer in layers}
 
-    @documented()
     def attention(
         self,
         layer: int,  # counted from 0, or back from -1
@@ -73,16 +56,9 @@ class Recording:
         """A block's self-attention weights.
 
         Raises ValueError if that was not recorded.
-
-        >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-        >>> with record(model) as recording:
-        ...     _ = model(torch.tensor([[3, 1, 4]]))
-        >>> recording.attention(0)[0, 0, 0]  # the first token sees only itself
-        tensor([1., 0., 0.])
         """
         return self._join(layer, "attention")
 
-    @documented()
     def cross_attention(
         self,
         layer: int,  # counted from 0, or back from -1
@@ -90,16 +66,9 @@ class Recording:
         """A block's cross-attention weights.
 
         Raises ValueError if that was not recorded.
-
-        >>> model = GPT(Config(50, 16, 1, 2, cross_attention=True))
-        >>> with record(model) as recording:
-        ...     _ = model(torch.tensor([[3, 1, 4]]), memory=torch.randn(1, 7, 16))
-        >>> recording.cross_attention(0).shape
-        torch.Size([1, 2, 3, 7])
         """
         return self._join(layer, "cross_attention")
 
-    @documented()
     def hidden(
         self,
         layer: int,  # counted from 0, or back from -1
@@ -107,12 +76,6 @@ class Recording:
         """The residual stream as it leaves a block.
 
         Raises ValueError if that was not recorded.
-
-        >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-        >>> with record(model) as recording:
-        ...     _ = model(torch.tensor([[3, 1, 4]]))
-        >>> recording.hidden(0).shape
-        torch.Size([1, 3, 16])
         """
         return self._join(layer, "hidden")
 
@@ -168,7 +131,6 @@ def _file(turns: Iterator[list], noted: dict, _: Any, inputs: tuple, x: Tensor) 
     calls.append((start, call))
 
 
-@documented()
 @contextmanager
 def record(
     model: nn.Module,  # of an encoder-decoder, the decoder; or pass `model.encoder`
@@ -177,12 +139,6 @@ def record(
     """Within a `with`, keep the attention weights and hidden states of `model`'s blocks.
 
     Raises ValueError for a layer that the model lacks.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> with record(model) as recording:
-    ...     _ = model(torch.tensor([[3, 1, 4]]))
-    >>> recording.attention(0).shape
-    torch.Size([1, 2, 3, 3])
     """
     check_model(model)
     blocks = blocks_of(getattr(model, "decoder", model))

@@ -15,22 +15,15 @@ import torch
 from torch import Tensor, nn
 
 from ..guards import check_pictures
-from ..manual import documented
 from .gpt import Config, Stack
 from .step import Step
 
 # %% ../../nbs/library/model/vision.ipynb #44994b07
-@documented()
 @dataclass(frozen=True)
 class VisionConfig:
     """The shape of an encoder for square pictures.
 
     Raises ValueError if the patches do not tile the picture.
-
-    >>> vision = VisionConfig(32, patch_size=8, d_model=16, n_layers=1, n_heads=2)
-    >>> model = EncoderDecoder(vision, Config(50, 16, 1, 2))
-    >>> model.encode(torch.rand(1, 3, 32, 32)).states.shape  # 16 patches, and one more
-    torch.Size([1, 17, 16])
     """
 
     image_size: int  # a picture's side, in pixels

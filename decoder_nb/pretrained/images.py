@@ -14,7 +14,6 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from ..manual import documented
 from .files import Checkpoint
 from .recipe import require
 
@@ -48,16 +47,11 @@ _DEIT = {"size": 256, "resample": Image.Resampling.BICUBIC, "do_center_crop": Tr
 _BOTH = {"crop_size": 224, "rescale_factor": 1 / 255, "image_mean": 0.5, "image_std": 0.5}
 
 
-@documented()
 class ImageProcessor:
     """Pictures to pixels, prepared as the model's were in training.
 
     Raises ValueError for settings that are not ViT's or DeiT's, or a picture that cannot be
     read or has several frames; OSError for a missing file.
-
-    >>> from PIL import Image
-    >>> ImageProcessor({"size": 32})(Image.new("RGB", (100, 60))).shape
-    torch.Size([3, 32, 32])
     """
 
     def __init__(

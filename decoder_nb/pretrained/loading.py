@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 
-from ..manual import documented
 from ..model.encoder_decoder import Model
 from .adapters import Adapter, Origin
 from .bart import bart, marian
@@ -155,7 +154,6 @@ def read_model(
     return model.eval()
 
 
-@documented()
 def load_model(
     name_or_folder: str | os.PathLike,  # a name on the Hugging Face Hub, or a folder
     *,
@@ -170,9 +168,6 @@ def load_model(
 
     Raises OSError if a file cannot be found or fetched, and ValueError if it is damaged, or
     has a family or a setting that is not supported.
-
-    >>> load_model("openai-community/gpt2").config.n_layers
-    12
     """
     return read_model(Checkpoint(name_or_folder, revision), build=build, adapter=adapter)
 
@@ -184,7 +179,6 @@ def find_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     return read_tokenizer(checkpoint)
 
 
-@documented()
 def load_tokenizer(
     name_or_folder: str | os.PathLike,  # a name on the Hugging Face Hub, or a folder
     *,
@@ -194,8 +188,5 @@ def load_tokenizer(
 
     Raises OSError if a file cannot be found or fetched, and ValueError if it is damaged or
     of a kind that is not read.
-
-    >>> load_tokenizer("openai-community/gpt2").encode("The cat")
-    [464, 3797]
     """
     return find_tokenizer(Checkpoint(name_or_folder, revision))

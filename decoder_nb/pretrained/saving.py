@@ -21,7 +21,6 @@ from safetensors.torch import save_file
 from torch import Tensor, is_tensor
 
 from ..guards import check_model
-from ..manual import documented
 from ..model.config import Config
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from ..parts import declares
@@ -198,7 +197,6 @@ def write_model(
             (stage / name).write_bytes(text)
 
 # %% ../../nbs/library/pretrained/saving.ipynb #3938f7ef
-@documented()
 def save_model(
     model: Model,  # any adapters are saved merged
     folder: str | os.PathLike,  # made if it is missing
@@ -211,10 +209,6 @@ def save_model(
 
     Raises FileExistsError for a model that is there without `overwrite`, or a file in the
     way that is not ours, and ValueError for a quantised model.
-
-    >>> save_model(GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2)), "tiny")
-    >>> load_model("tiny").config.vocab_size
-    50
     """
     check_model(model)
     folder = Path(folder).expanduser()

@@ -15,18 +15,11 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from ..files.reading import PIECE
 from ..guards import TooLong
-from ..manual import documented
 from .files import Checkpoint
 
 # %% ../../nbs/library/pretrained/tokenizer.ipynb #33cfc9fa
-@documented(is_made_for_you=True)
 class Tokenizer:
-    """Text to token ids and back. `load_tokenizer` and `train_tokenizer` make one.
-
-    >>> tokenizer = load_tokenizer("openai-community/gpt2")
-    >>> tokenizer.decode(tokenizer.encode("Le chat"))
-    'Le chat'
-    """
+    "Text to token ids and back. `load_tokenizer` and `train_tokenizer` make one."
 
     def __init__(
         self,
@@ -43,16 +36,10 @@ class Tokenizer:
         self.tidies = bool(asked) and not isinstance(backend.model, models.BPE)
 
     @property
-    @documented()
     def vocab_size(self) -> int:  # special ones included
-        """How many tokens there are.
-
-        >>> load_tokenizer("openai-community/gpt2").vocab_size
-        50257
-        """
+        "How many tokens there are."
         return self.backend.get_vocab_size()
 
-    @documented()
     def encode(
         self,
         text: str,  # a special token's spelling in it is that token
@@ -62,9 +49,6 @@ class Tokenizer:
 
         Raises ValueError for a broken character, or one that a vocabulary of characters
         lacks.
-
-        >>> load_tokenizer("openai-community/gpt2").encode("The cat sat")
-        [464, 3797, 3332]
         """
         self.check_characters(text)
         return self.backend.encode(text, add_special_tokens=add_special_tokens).ids
@@ -106,17 +90,12 @@ class Tokenizer:
                     f"The character {unknown!r} is not in this model's vocabulary."
                 )
 
-    @documented()
     def decode(
         self,
         ids: Iterable[Any],  # a list or a tensor
         skip_special_tokens: bool = True,  # leave out the end token and its like
     ) -> str:  # with U+FFFD for a character that is not complete
-        """Join tokens into a text.
-
-        >>> load_tokenizer("openai-community/gpt2").decode([464, 3797, 3332])
-        'The cat sat'
-        """
+        "Join tokens into a text."
         return self._tidy(self.backend.decode([int(i) for i in ids], skip_special_tokens))
 
     def encode_target(self, text: str) -> list[int]:
@@ -131,16 +110,11 @@ class Tokenizer:
         "Every token that `encode` can give, with its id."
         return self.backend.get_vocab()
 
-    @documented()
     def pieces(
         self,
         ids: Iterable[Any],  # a list or a tensor
     ) -> list[str]:  # with special tokens shown
-        """A label for each token, as for the axis of a figure.
-
-        >>> load_tokenizer("openai-community/gpt2").pieces([464, 3797, 50256])
-        ['The', ' cat', '<|endoftext|>']
-        """
+        "A label for each token, as for the axis of a figure."
         return [self.backend.decode([int(i)], False) or " " for i in ids]
 
     def special_tokens(self) -> dict[int, str]:

@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 
 from ..guards import check_model
-from ..manual import documented
 from ..model.encoder_decoder import Model, decoder_of
 from ..model.gpt import GPT
 from ..model.step import Step
@@ -58,7 +57,6 @@ class CompiledStep:
                 return self.run(model, step).clone()  # a replay writes over its output
 
 
-@documented()
 def compile_step(
     model: AnyModule,  # changed in place
     **options: Any,  # for `torch.compile`; on CUDA, mode="reduce-overhead" by default
@@ -66,10 +64,6 @@ def compile_step(
     """Make generation use a step compiled by `torch.compile`, which is meant for a GPU.
 
     The compiling is done in the first generation. `load(compile=True)` does this.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> which_path(compile_step(model))
-    'compiled: by torch.compile'
     """
     check_model(model)
     if not options and next(model.parameters()).is_cuda:

@@ -52,7 +52,7 @@ def obstacle(parts: dict[str, nn.Module]) -> str | None:
     return None
 
 # %% ../../nbs/library/speed/obstacles.ipynb #e80da18e
-CHECKSUM = 2383092498
+CHECKSUM = 2397714137
 
 
 def mirrored() -> list[Any]:

@@ -9,7 +9,6 @@ __all__ = ['speed_up', 'which_path']
 from torch import nn
 
 from ..guards import check_model
-from ..manual import documented
 from ..model.attention import Attention, fused_attend
 from ..model.encoder_decoder import Model, decoder_of
 from ..model.gpt import GPT
@@ -21,16 +20,10 @@ from .replay import Replay
 from .table import processor
 
 # %% ../../nbs/library/speed/paths.ipynb #02cb66f2
-@documented()
 def speed_up(
     model: AnyModule,  # changed in place; it can still be trained and saved
 ) -> AnyModule:  # the same model
-    """Give a model the fast layers and the replayed step. `load` does this.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> which_path(speed_up(model.eval())).startswith("replayed")
-    True
-    """
+    "Give a model the fast layers and the replayed step. `load` does this."
     check_model(model)
     for layer in model.modules():
         if type(layer) is nn.Linear:
@@ -43,15 +36,10 @@ def speed_up(
     return model
 
 # %% ../../nbs/library/speed/paths.ipynb #733a187d
-@documented()
 def which_path(
     model: Model,  # such as `lm.model`
 ) -> str:  # a sentence that begins "replayed", "compiled" or "ordinary"
-    """How a model would take a step of generation now, and if by the ordinary path, why.
-
-    >>> which_path(load("openai-community/gpt2", fast=False).model)
-    'ordinary: it has not been through speed_up, which load does unless fast=False'
-    """
+    "How a model would take a step of generation now, and if by the ordinary path, why."
     check_model(model)
     decoder = decoder_of(model)
     if decoder.decode_step is None:

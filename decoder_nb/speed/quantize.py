@@ -17,7 +17,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..guards import check_model
-from ..manual import documented
 from ..model.embeddings import TokenEmbedding
 from ..parts import AnyModule, declares, is_linear, outside_blocks
 from .linear import is_tracked, plain
@@ -185,7 +184,6 @@ def quantize_layers(model: nn.Module, names: Iterable[str]) -> None:
         model.set_submodule(name, quantised.train(layer.training))
 
 # %% ../../nbs/library/speed/quantize.ipynb #85bfdf0b
-@documented()
 def quantize_int8(
     model: AnyModule,  # changed in place
 ) -> AnyModule:  # the same model
@@ -195,10 +193,6 @@ def quantize_int8(
 
     Raises ValueError for a model that is not on the CPU in float32, or has adapters that
     are not merged.
-
-    >>> model = quantize_int8(load_model("openai-community/gpt2"))
-    >>> generate(model, [[464, 3797, 3332, 319, 262]], max_new_tokens=1)
-    [[4314]]
     """
     check_model(model)
     if any(not p.is_cpu or p.dtype != torch.float32 for p in model.parameters()):

@@ -13,24 +13,17 @@ from typing import Any
 from ..decoding.generation import new_tokens, search
 from ..decoding.rules import length_limit
 from ..files.messages import Messages, check_messages
-from ..manual import documented
 from ..model.cache import KVCache
 from ..model.encoder_decoder import Model, decoder_of
 from ..pretrained.chat import chat_prompt, chat_template, template_options
 from ..pretrained.tokenizer import Tokenizer
-from .prompts import noting_unknown, text_options, writes_replies
+from .prompts import noting_unknown, text_options
 
 # %% ../../nbs/library/text/conversation.ipynb #8ce84eb0
-@documented(is_made_for_you=True)
 class Conversation:
     """A chat with its history and its cache. `Pipeline.conversation` makes one.
 
     Its `messages` is public. A copy goes on independently, and shares the model.
-
-    >>> chat = load("HuggingFaceTB/SmolLM2-135M-Instruct").conversation()
-    >>> reply = chat.send("Hello", max_new_tokens=5)
-    >>> [message["role"] for message in chat.messages]
-    ['user', 'assistant']
     """
 
     def __init__(
@@ -47,7 +40,6 @@ class Conversation:
         self._variables = template_options(tokenizer, self.options)
         text_options(model, tokenizer, options)  # a bad one is refused now
 
-    @writes_replies
     def send(
         self,
         text: str,  # the user's message
@@ -56,14 +48,9 @@ class Conversation:
         """Take a turn.
 
         Raises ValueError for an unknown option, or a conversation beyond the context.
-
-        >>> chat = load("HuggingFaceTB/SmolLM2-135M-Instruct").conversation()
-        >>> chat.send("What is the capital of France?")
-        'The capital of France is Paris.'
         """
         return "".join(self.stream(text, **options))
 
-    @writes_replies
     def stream(
         self,
         text: str | None,  # the user's message; None answers `messages` as they stand
@@ -72,10 +59,6 @@ class Conversation:
         """Take a turn, and watch the reply being written. An unfinished turn is forgotten.
 
         Raises ValueError for an unknown option, or a conversation beyond the context.
-
-        >>> chat = load("HuggingFaceTB/SmolLM2-135M-Instruct").conversation()
-        >>> list(chat.stream("What is the capital of France?", max_new_tokens=2))
-        ['The', ' capital']
         """
         if self._turn is not None:
             self._turn.close()  # two turns cannot share the cache

@@ -17,7 +17,6 @@ import torch
 from ..decoding.generation import new_tokens, search
 from ..decoding.scoring import perplexity
 from ..files.messages import Messages
-from ..manual import documented
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from ..model.vision import VisionConfig
 from ..pretrained.chat import template_options
@@ -48,23 +47,15 @@ from decoder_nb.text.prompts import (
     text_before,
     text_options,
     write_all,
-    writes_replies,
-    writes_text,
 )
 
 # %% ../../nbs/library/text/pipeline.ipynb #2a5be0a4
-@documented()
 class Pipeline:
     """A model and its tokenizer. `load` makes one; so can you, for a model of your own.
 
     Its `model`, `tokenizer` and `image_processor` are public.
 
     Raises TypeError for a tokenizer of another library, such as `transformers`.
-
-    >>> name = "openai-community/gpt2"
-    >>> lm = Pipeline(load_model(name), load_tokenizer(name))
-    >>> lm.generate("One, two, three,", max_new_tokens=2)
-    ' four,'
     """
 
     def __init__(
@@ -89,7 +80,6 @@ class Pipeline:
     def generate(
         self, prompt: list[Any] | tuple[Any, ...], **options: Any
     ) -> list[str]: ...
-    @writes_text
     def generate(
         self,
         # a text; a picture or its path, for a model that reads those; or a list
@@ -103,16 +93,11 @@ class Pipeline:
 
         Raises ValueError for an unknown or impossible option, or a text beyond the context,
         and TypeError for an input of the wrong kind.
-
-        >>> lm = load("openai-community/gpt2")
-        >>> lm.generate(["One, two,", "The cat sat on the"], max_new_tokens=1)
-        [' three', ' floor']
         """
         resolved = text_options(self.model, self.tokenizer, options)
         results = write_all(self, _listed(prompt), resolved, Batching(batch_size, progress))
         return _like(prompt, [written.text for written in results])
 
-    @writes_text
     def stream(
         self,
         prompt: Picture,  # a text, or a picture
@@ -121,10 +106,6 @@ class Pipeline:
         """`generate` for one prompt, as it is written. With beams, all arrives at the end.
 
         Raises ValueError for an unknown or impossible option, or a text beyond the context.
-
-        >>> lm = load("openai-community/gpt2")
-        >>> list(lm.stream("One, two, three,", max_new_tokens=3))
-        [' four', ',', ' five']
         """
         resolved = text_options(self.model, self.tokenizer, options)
         inputs = read_prompt(self, prompt)
@@ -140,7 +121,6 @@ class Pipeline:
     def translate(
         self, text: list[str], to: str | None = None, split: bool = True, **options: Any
     ) -> list[str]: ...
-    @writes_text
     def translate(
         self,
         text: str | list[str],  # a text, or a list of them
@@ -158,10 +138,6 @@ class Pipeline:
 
         Raises ValueError for a model with no encoder, a language that it does not offer, or
         a sentence beyond its context.
-
-        >>> lm = load("google-t5/t5-small")
-        >>> lm.translate("Good morning.", to="German")
-        'Guten Morgen.'
         """
         batching = Batching(batch_size, progress)
         return _like(
@@ -174,7 +150,6 @@ class Pipeline:
     def summarize(
         self, text: list[str], in_parts: bool = False, **options: Any
     ) -> list[str]: ...
-    @writes_text
     def summarize(
         self,
         text: str | list[str],  # a text, or a list of them
@@ -191,11 +166,6 @@ class Pipeline:
 
         Raises ValueError for a model with no encoder, or a text beyond its context without
         `in_parts`.
-
-        >>> lm = load("google-t5/t5-small")
-        >>> news = "The council met today. It voted to close the bridge for repairs."
-        >>> lm.summarize(news, min_new_tokens=0)
-        'it voted to close the bridge for repairs.'
         """
         batching = Batching(batch_size, progress)
         return _like(
@@ -208,7 +178,6 @@ class Pipeline:
     @overload
     def chat(self, messages: Sequence[Messages], **options: Any) -> list[str]: ...
 
-    @writes_replies
     def chat(
         self,
         # a list of messages, or a list of such lists
@@ -225,10 +194,6 @@ class Pipeline:
 
         Raises ValueError for a model with no chat template, a malformed message, an unknown
         option, or a conversation beyond the context.
-
-        >>> lm = load("HuggingFaceTB/SmolLM2-135M-Instruct")
-        >>> lm.chat([{"role": "user", "content": "What is the capital of France?"}])
-        'The capital of France is Paris.'
         """
         if not (_is_list(messages) and messages and _is_list(messages[0])):
             chat = self.conversation(cast(Messages, messages), **options)
@@ -237,7 +202,6 @@ class Pipeline:
         chats = each(partial(as_chat, self, **variables), messages)
         return self.generate(chats, batch_size=batch_size, progress=progress, **options)
 
-    @writes_replies
     def conversation(
         self,
         messages: Messages = (),  # what has been said already, such as a system message
@@ -247,11 +211,6 @@ class Pipeline:
 
         Raises ValueError for a model with no chat template, a malformed message, or an
         unknown option.
-
-        >>> lm = load("HuggingFaceTB/SmolLM2-135M-Instruct")
-        >>> chat = lm.conversation([{"role": "system", "content": "Be brief."}], seed=0)
-        >>> len(chat.messages)
-        1
         """
         return Conversation(self.model, self.tokenizer, messages, **options)
 
@@ -263,7 +222,6 @@ class Pipeline:
         self, prompt: Any, continuation: list[str] | tuple[str, ...]
     ) -> list[float]: ...
 
-    @documented()
     def score(
         self,
         prompt: Picture | Messages,  # a text, a list of messages, or an encoder's source
@@ -276,16 +234,10 @@ class Pipeline:
 
         Raises ValueError for a text beyond the context, and TypeError for a continuation
         that is not a string.
-
-        >>> lm = load("openai-community/gpt2")
-        >>> scores = lm.score("The cat sat on the", [" mat", "mat"])
-        >>> [round(score, 1) for score in scores]
-        [-5.5, -18.2]
         """
         answers = score_answers(self, prompt, _listed(continuation))
         return _like(continuation, [answer.total for answer in answers])
 
-    @documented()
     def token_log_probs(
         self,
         prompt: Picture | Messages,  # a text, a list of messages, or an encoder's source
@@ -295,16 +247,10 @@ class Pipeline:
 
         Raises ValueError for a text beyond the context, and TypeError for a continuation
         that is not a string.
-
-        >>> lm = load("openai-community/gpt2")
-        >>> ids, log_probs = lm.token_log_probs("The cat sat", " on the mat")
-        >>> lm.tokenizer.pieces(ids), log_probs.shape
-        ([' on', ' the', ' mat'], torch.Size([3]))
         """
         [answer] = score_answers(self, prompt, [continuation])
         return answer.ids, answer.log_probs
 
-    @documented()
     def perplexity(
         self,
         text: str,  # of any length
@@ -316,10 +262,6 @@ class Pipeline:
 
         Raises ValueError for an encoder-decoder, a text of fewer than two tokens, or a
         stride that is not less than the window.
-
-        >>> lm = load("openai-community/gpt2")
-        >>> round(lm.perplexity("The cat sat on the mat."))
-        90
         """
         if self.model.has_encoder:
             raise ValueError(
@@ -328,7 +270,6 @@ class Pipeline:
         ids = encode_in_pieces(self.tokenizer, text)
         return perplexity(decoder_of(self.model), ids, window, stride)
 
-    @documented()
     def save(
         self,
         folder: str | os.PathLike,  # made if it is missing
@@ -339,12 +280,6 @@ class Pipeline:
 
         Raises FileExistsError for a model that is there without `overwrite`, or a file in
         the way that is not ours, and ValueError for a quantised model.
-
-        >>> tokenizer = train_tokenizer(["The cat sat on the mat"])
-        >>> model = GPT(Config(tokenizer.vocab_size, 16, 1, 2))
-        >>> Pipeline(model, tokenizer).save("untrained")
-        >>> load("untrained").tokenizer.vocab_size
-        12
         """
         save_model(
             self.model, folder, self.tokenizer, self.image_processor, overwrite=overwrite
@@ -363,7 +298,6 @@ def _like(given: Any, results: list[Any]) -> Any:
     return results if _is_list(given) else results[0]
 
 # %% ../../nbs/library/text/pipeline.ipynb #4c3ba26b
-@documented()
 def load(
     name_or_folder: str | os.PathLike,  # a name on the Hugging Face Hub, or a folder
     device: torch.device | str | None = None,  # such as "cpu"; CUDA where there is one
@@ -383,10 +317,6 @@ def load(
 
     Raises OSError if a file cannot be found or fetched, and ValueError if it is damaged, or
     has a family or a setting that is not supported.
-
-    >>> lm = load("openai-community/gpt2")
-    >>> lm.generate("One, two, three,", max_new_tokens=4)
-    ' four, five,'
     """
     device = choose_device(device or ("cpu" if quantize else None))
     dtype = _choose_dtype(dtype)

@@ -19,7 +19,6 @@ import torch
 import torch.nn.functional as F
 
 from ..guards import check_model
-from ..manual import documented
 from ..model.encoder_decoder import Model
 from decoder_nb.pretrained.adapters import (
     ADAPTER_CONFIG,
@@ -126,7 +125,6 @@ def plan_adapter(
     return (tensors, files, there), {"weights": ADAPTER_WEIGHTS, "base_signs": signs}
 
 
-@documented()
 def save_adapter(
     model: Model,  # after `add_lora`
     folder: str | os.PathLike,  # made if it is missing
@@ -137,9 +135,6 @@ def save_adapter(
 
     Raises ValueError for a model with no adapters, TypeError for a pipeline in its place,
     and FileExistsError for an adapter that is there without `overwrite`.
-
-    >>> save_adapter(add_lora(load_model("openai-community/gpt2")), "adapter")
-    >>> lm = load("openai-community/gpt2", adapter="adapter")
     """
     check_model(model)
     folder, origin = Path(folder).expanduser(), getattr(model, "origin", None)

@@ -17,21 +17,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..files.spool import Spool
-from ..manual import documented
 from ..model.encoder_decoder import Model, decoder_of
 
 # %% ../../nbs/library/training/data.ipynb #672d364d
-@documented()
 @dataclass(frozen=True)
 class Example:
-    """One text for the decoder to learn.
-
-    >>> prompt, answer = [5, 6, 7], [8, 9]
-    >>> example = Example(prompt + answer, targets=[False] * 3 + [True] * 2)
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> len(train(model, [example], steps=2, batch_size=1))
-    2
-    """
+    "One text for the decoder to learn."
 
     ids: Sequence[int]  # its tokens; the first is never scored
     targets: Sequence[bool] | None = None  # True at the tokens to score; all by default

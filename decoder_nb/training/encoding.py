@@ -17,7 +17,6 @@ from tokenizers import decoders, models, pre_tokenizers, trainers
 
 from ..files.messages import Messages
 from ..files.reading import text_blocks
-from ..manual import documented
 from ..pretrained.tokenizer import Tokenizer
 from .data import Example
 from .replies import mark_replies
@@ -26,7 +25,6 @@ from .replies import mark_replies
 END = "<|endoftext|>"
 
 
-@documented()
 def train_tokenizer(
     texts: Iterable[str],  # read once, so they may come from a generator
     vocab_size: int | None = None,  # of a byte-level BPE; None means characters
@@ -34,10 +32,6 @@ def train_tokenizer(
     """Learn a vocabulary from some texts.
 
     Raises ValueError for a `vocab_size` outside 257 to 1,048,576.
-
-    >>> tokenizer = train_tokenizer(["the cat sat on the mat"] * 10, vocab_size=260)
-    >>> tokenizer.pieces(tokenizer.encode("the mat"))
-    ['the', ' ', 'm', 'at']
     """
     if isinstance(texts, str):
         texts = [texts]

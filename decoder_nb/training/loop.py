@@ -22,7 +22,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..guards import check_model
-from ..manual import documented
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
 from ..model.gpt import GPT, Stack, next_token_loss
 from ..parts import declares
@@ -222,7 +221,6 @@ def _call_back(
 QUICK_VALIDATION = 256  # examples, for every measurement but the last
 
 
-@documented(Schedule)
 def train(
     model: Model,  # trained in place
     data: Any,  # token ids, in one of the forms above
@@ -255,12 +253,6 @@ def train(
     Raises ValueError for data or settings that do not fit, TypeError for an unknown option,
     FileExistsError if `out` holds a run and neither `resume` nor `overwrite` is given, and
     FloatingPointError if the loss stops being finite.
-
-    >>> _ = torch.manual_seed(0)
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> history = train(model, [1, 2, 3, 4] * 50, steps=100, context=8, learning_rate=0.01)
-    >>> generate(model, [[1, 2]], max_new_tokens=4)
-    [[3, 4, 1, 2]]
     """
     from tqdm import tqdm
 

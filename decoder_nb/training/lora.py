@@ -11,7 +11,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..guards import check_model
-from ..manual import documented
 from ..parts import AnyModule, inside_blocks, is_linear
 
 # %% ../../nbs/34_fine_tuning.ipynb #98410897
@@ -42,7 +41,6 @@ class LoRALinear(nn.Linear):
         return merged.detach().to(self.weight.dtype)
 
 # %% ../../nbs/34_fine_tuning.ipynb #eb9da017
-@documented()
 def add_lora(
     model: AnyModule,  # changed in place
     rank: int = 8,  # the thin side of the two matrices
@@ -54,10 +52,6 @@ def add_lora(
 
     Raises ValueError for a rank outside 1 to 1,024, or a model that is quantised or has
     adapters already.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> sum(p.numel() for p in add_lora(model, rank=2).parameters() if p.requires_grad)
-    1024
     """
     check_model(model)
     if not isinstance(rank, int) or not 1 <= rank <= 1024:
@@ -74,16 +68,10 @@ def add_lora(
     return model
 
 
-@documented()
 def merge_lora(
     model: AnyModule,  # changed in place
 ) -> AnyModule:  # the same model, which gives the same results without the extra work
-    """Add every adapter into its matrix, remove it, and unfreeze the model.
-
-    >>> model = GPT(Config(vocab_size=50, d_model=16, n_layers=2, n_heads=2))
-    >>> any("lora" in name for name in merge_lora(add_lora(model)).state_dict())
-    False
-    """
+    "Add every adapter into its matrix, remove it, and unfreeze the model."
     check_model(model)
     for name, layer in list(model.named_modules()):
         if isinstance(layer, LoRALinear):

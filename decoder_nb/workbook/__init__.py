@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..manual import documented
+from ..manual import add_help
 from .answers import Slip
 from .mistakes import explain
 from .stages import STAGES, Stage
@@ -143,7 +143,6 @@ def _example(names: list[str], given: tuple, **results: Any) -> str:
     return "\n".join(["The smallest input that it fails on:", *lines, again])
 
 # %% ../../nbs/library/workbook/check.ipynb #1b0de902
-@documented()
 def check(
     stage: str,  # its name, such as "attention"
     fn: Callable[..., Any],  # your function, which is run and never read
@@ -152,10 +151,6 @@ def check(
 
     Raises AssertionError for a wrong answer, with the mistake's name if it is a usual one;
     ValueError for an unknown stage; TypeError if `fn` cannot be called.
-
-    >>> from decoder_nb.workbook import check
-    >>> check("softmax", lambda x: x.softmax(dim=-1))
-    softmax is right.
     """
     __tracebackhide__ = True  # the reader's own code is what they need to see
     if not isinstance(stage, str) or stage not in STAGES:
@@ -216,3 +211,6 @@ def _failure(message: str, inputs: tuple, outcome: Any = None) -> AssertionError
     error.inputs = inputs
     error.__cause__ = outcome if isinstance(outcome, Exception) else None
     return error
+
+# %% ../../nbs/library/workbook/check.ipynb #823c0afb
+add_help("check", check)

@@ -1,4 +1,4 @@
-"""Write the API pages from the package's own manual, which `help()` shows too."""
+"""Write the API pages from entries.toml and the source, as `help()` shows them too."""
 
 import doctest
 import inspect
@@ -9,96 +9,10 @@ from pathlib import Path
 from IPython.display import Markdown
 
 import decoder_nb
-from decoder_nb.manual import ENTRIES
+from decoder_nb.manual import ENTRIES, PAGES
 from decoder_nb.workbook import check
 
 BOOK = Path(__file__).resolve().parents[2]
-# Each page's entries, with the number of the lesson that explains each.
-PAGES = {
-    "text": {
-        "load": 9,
-        "Pipeline": 14,
-        "Pipeline.generate": 14,
-        "Pipeline.stream": 14,
-        "Pipeline.chat": 23,
-        "Pipeline.conversation": 8,
-        "Pipeline.translate": 27,
-        "Pipeline.summarize": 28,
-        "Pipeline.score": 16,
-        "Pipeline.token_log_probs": 16,
-        "Pipeline.perplexity": 16,
-        "Pipeline.save": 26,
-        "Conversation": 8,
-        "Conversation.send": 8,
-        "Conversation.stream": 14,
-    },
-    "tokens": {
-        "load_model": 9,
-        "save_model": 26,
-        "generate": 14,
-        "generate_detailed": 15,
-        "stream_tokens": 14,
-        "Completion": 14,
-        "load_tokenizer": 12,
-        "Tokenizer": 12,
-        "Tokenizer.encode": 12,
-        "Tokenizer.decode": 12,
-        "Tokenizer.pieces": 12,
-        "Tokenizer.vocab_size": 12,
-        "ImageProcessor": 29,
-    },
-    "parts": {
-        "causal_mask": 2,
-        "attend": 3,
-        "MultiHeadAttention": 3,
-        "CrossAttention": 4,
-        "Memory": 4,
-        "DecoderBlock": 6,
-        "KVCache": 8,
-        "KVCache.length": 8,
-        "KVCache.append": 8,
-        "KVCache.select": 15,
-        "KVCache.truncate": 17,
-    },
-    "models": {
-        "Config": 7,
-        "GPT": 7,
-        "GPT.new_cache": 8,
-        "next_token_loss": 7,
-        "EncoderDecoder": 10,
-        "EncoderDecoder.encode": 10,
-        "EncoderDecoder.new_cache": 10,
-        "VisionConfig": 29,
-    },
-    "training": {
-        "train_on_file": 32,
-        "finetune_on_file": 34,
-        "add_lora": 34,
-        "merge_lora": 34,
-        "save_adapter": 34,
-        "train_tokenizer": 12,
-        "Example": 30,
-        "train": 31,
-    },
-    "speed": {"speed_up": 39, "quantize_int8": 40, "which_path": 41, "compile_step": 41},
-    "inside": {
-        "record": 11,
-        "Recording": 11,
-        "Recording.attention": 11,
-        "Recording.cross_attention": 10,
-        "Recording.hidden": 11,
-        "use_attention": 11,
-        "plot_attention": 3,
-        "plot_next_token": 13,
-        "plot_losses": 31,
-        "explore_attention": 11,
-        "explore_generation": 8,
-        "explore_sampling": 13,
-        "Page": 11,
-        "Page.save": 11,
-    },
-    "workbook": {"check": 0},
-}
 
 
 def find(name):
@@ -189,7 +103,11 @@ def describe(name, lesson):
 
 def page(title):
     """All the entries of one page."""
-    parts = [part for item in PAGES[title].items() for part in describe(*item)]
+    parts = [
+        part
+        for name, listed in PAGES[title].items()
+        for part in describe(name, listed["lesson"])
+    ]
     return Markdown("\n\n".join(parts))
 
 
