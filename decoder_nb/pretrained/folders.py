@@ -120,9 +120,9 @@ def check_stage(folder: Path) -> None:
     "Refuse a hidden folder of our name that is not ours."
     if os.path.lexists(stage := folder / STAGE):
         is_folder = stage.is_dir() and not stage.is_symlink()
-        from_release = not (folder / RECORD).exists() and _holds_state(folder)
+        is_unrecorded_run = not (folder / RECORD).exists() and _holds_state(folder)
         is_marked = is_folder and (not os.listdir(stage) or (stage / _MARKER).exists())
-        if not (is_marked or (is_folder and from_release)):
+        if not (is_marked or (is_folder and is_unrecorded_run)):
             raise _in_the_way(folder, [STAGE])
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from ..files.rows import Row
 from .loop import usual_loss
+from .state import RunState
 
 # %% ../../nbs/library/training/defaults.ipynb #b146427b
 def loss_by_length(model: Any, batch: dict[str, Tensor]) -> Tensor:
@@ -42,9 +43,9 @@ class Defaults:
     with_muon: bool = True
 
 
-def choose_defaults(rows: Sequence[Row] | None, state: dict[str, Any] | None) -> Defaults:
-    "The defaults for these rows, or for a text; `state` is that of a run to resume."
-    if state is not None and state["format_version"] == 1:
+def choose_defaults(rows: Sequence[Row] | None, resumed: RunState | None) -> Defaults:
+    "The defaults for these rows, or for a text; `resumed` is the run to go on with."
+    if resumed is not None and resumed.optimizer is None:
         return Defaults(SMALL_RUN | {"learning_rate": 3e-3}, with_muon=False)
     if rows is None or not rows[0].pair:
         return Defaults(SMALL_RUN)

@@ -32,14 +32,16 @@ from .data import Example, as_example, check_example
 from .encoding import chat_example, map_tokens, text_pieces, write_tokens
 from .parallel import is_first_process, wait_for_team
 from .run_folder import RunFolder
+from .state import RunState
+from .upgrades import NEWEST_READING, READINGS
 
 # %% ../../nbs/library/training/file_data.ipynb #71687b4b
 def rows_or_text(
-    file: Path, columns: Sequence[str] | None, reading: int
+    file: Path, columns: Sequence[str] | None, state: RunState
 ) -> Spool[Row] | None:
     "The file's rows, or None if it is plain text."
     if file.suffix.lower() in TABLES + JSON_LINES:
-        return read_rows(file, columns, reading)
+        return read_rows(file, columns, READINGS[state.reading])
     if not sum(bool(piece.strip()) for piece in text_pieces(file)):  # checks all of it
         raise ValueError(f"{file.name} is empty.")
     if columns is not None:
@@ -61,7 +63,9 @@ def row_example(
         roles = ("user", "assistant")
         messages = [{"role": r, "content": t} for r, t in zip(roles, row.pair, strict=True)]
     if tokenizer.settings.get("chat_template") and not model.has_encoder:
-        return chat_example(tokenizer, messages, ends, most, now=run.began, tools=row.tools)
+        return chat_example(
+            tokenizer, messages, ends, most, now=run.state.began, tools=row.tools
+        )
     if [message["role"] for message in messages] != ["user", "assistant"] or row.tools:
         raise ValueError(
             "This model has no chat template, so it learns one question and one answer. "
@@ -73,12 +77,12 @@ def row_example(
     before = tokenizer.encode(source)
     if model.has_encoder:
         return as_example((before, tokenizer.encode_target(target)), model)
-    if run.reading == 1:
-        answer = tokenizer.encode(target, add_special_tokens=False)
-    else:
+    if READINGS[run.state.reading].parts_words:
         would_glue = re.fullmatch(r"[\w.!?][\w(\"“«]", source[-1:] + target[:1])
         space = " " * bool(would_glue and " " in (tokenizer.alphabet or " "))
         answer = tokenizer.encode_after(before, space + target)
+    else:
+        answer = tokenizer.encode(target, add_special_tokens=False)
     return as_example((before, answer + ends[:1]), model)
 
 # %% ../../nbs/library/training/file_data.ipynb #63907393
@@ -91,7 +95,8 @@ def text_tokens(file: Path, tokenizer: Tokenizer, run: RunFolder) -> Iterator[An
     out, name = run.path, f"tokens-{digest.hexdigest()[:16]}.bin"
     ours = [n for n in read_record(out) if n.startswith("tokens-") and (out / n).exists()]
     # An older run may have spelt the same tokenizer otherwise. Its ids are compared later.
-    if run.state and run.reading > 1 and ours and name not in ours:
+    is_comparable = run.is_resumed and run.state.reading == NEWEST_READING
+    if is_comparable and ours and name not in ours:
         raise ValueError(
             f"Cannot resume: the run in {out} began with other data or another vocabulary."
         )

@@ -132,9 +132,9 @@ def train_on_file(
     with hold_folder(
         out, options.get("resume", False), options.get("overwrite", False)
     ) as run:
-        rows = rows_or_text(file, columns, run.reading)
+        rows = rows_or_text(file, columns, run.state)
         is_pairs, start = bool(rows and rows[0].pair), None
-        usual = choose_defaults(rows, run.state)
+        usual = choose_defaults(rows, run.state if run.is_resumed else None)
         options = _with_defaults(options, usual.options)
         vocab_size = (usual.vocab_size if vocab_size is None else vocab_size) or None
         if rows is None:
@@ -234,7 +234,7 @@ def finetune_on_file(
     with hold_folder(
         out, options.get("resume", False), options.get("overwrite", False)
     ) as run:
-        rows = rows_or_text(file, columns, run.reading)
+        rows = rows_or_text(file, columns, run.state)
         checkpoint = Checkpoint(name_or_folder, revision)
         model, run.adapter_only = read_model(checkpoint, adapter=adapter), adapter_only
         if reader_of(model).vision:

@@ -16,6 +16,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ from .adapter_files import plan_adapter
 from .optimizers import difference, pack_state, unpack_state
 from .parallel import Team, is_first_process, wait_for_team
 from .run_folder import RunFolder, check_room
+from .state import RunState
 
 # %% ../../nbs/library/training/runs.ipynb #07178cba
 History = list[dict[str, float]]
@@ -62,36 +64,44 @@ class Run:
         self.folder, self.saved_at = folder, time.monotonic()
         self.model, self.tokenizer, self.image_processor = model, tokenizer, image_processor
         self.saved: dict[str, Callable[[], torch.Tensor]] = {}
-        if folder is not None:
-            shapes = {
-                name: [*p.shape, p.requires_grad] for name, p in model.named_parameters()
-            }
-            self.settings = json.loads(
-                json.dumps(settings | {"model": [own_settings(model), shapes]})
-            )
-            self.changes = changes_in(model)
-            self.base = _frozen_hash(model) if folder.adapter_only else None
+        self.state = RunState()
+        self.resumed: RunState | None = None  # the state in the checkpoint
+        if folder is None:
+            return
+        if folder.is_resumed:
+            self.resumed = folder.state
+        shapes = {name: [*p.shape, p.requires_grad] for name, p in model.named_parameters()}
+        settings = settings | {"model": [own_settings(model), shapes]}
+        self.state = replace(
+            folder.state,
+            settings=json.loads(json.dumps(settings)),  # as they will be read back
+            changes=changes_in(model),
+            base=_frozen_hash(model) if folder.adapter_only else None,
+        )
 
     def _kept(self) -> dict[str, torch.nn.Parameter]:
         "The parameters that a checkpoint holds."
         named = self.model.named_parameters()
-        return {name: p for name, p in named if p.requires_grad or not self.base}
+        return {name: p for name, p in named if p.requires_grad or not self.state.base}
 
     def _plan(self, out: Path) -> tuple[Contents, dict[str, str]]:
-        if self.base:
+        if self.state.base:
             return plan_adapter(self.model, out, getattr(self.model, "origin", None))
         return plan_save(self.model, out, self.tokenizer, self.image_processor), {}
 
-    def _check_kind(self, out: Path, state: dict[str, Any] | None) -> None:
+    def _check_kind(self, out: Path) -> None:
         "A run keeps a whole model or an adapter, and never leaves the other to go stale."
-        if state is None:
-            if (out / ("model.safetensors" if self.base else ADAPTER_WEIGHTS)).exists():
-                what = "a model" if self.base else "an adapter"
+        base = self.state.base
+        if self.resumed is None:
+            if (out / ("model.safetensors" if base else ADAPTER_WEIGHTS)).exists():
+                what = "a model" if base else "an adapter"
                 raise FileExistsError(f"{out} holds {what}. Choose another folder.")
-        elif (before := state.get("base")) != self.base:
-            what = "only an adapter to save" if before else "a whole model to save"
-            what = "another base" if before and self.base else what
-            raise ValueError(f"Cannot resume: the run in {out} began with {what}.")
+        elif (before := self.resumed.base) != base:
+            if before and base:
+                raise _began_with(out, "another base")
+            if before:
+                raise _began_with(out, "only an adapter to save")
+            raise _began_with(out, "a whole model to save")
 
     def _check_saving(self, out: Path) -> None:
         (tensors, files, superseded), _ = self._plan(out)
@@ -118,29 +128,16 @@ class Run:
         "Check that it can be saved. To resume it, load its parameters and return its past."
         if self.folder is None:
             return []
-        out, state = self.folder.path, self.folder.state
+        out = self.folder.path
         if is_first_process():
-            self._check_kind(out, state)
+            self._check_kind(out)
             self._check_saving(out)
-        if state is None:
+        if self.resumed is None:
             return []
         self.saved = open_weights(out / STATE_FILE)
-        if (before := state.get("changes", self.changes)) != self.changes:
-            parts = [
-                f"{path} was {before.get(path, 'unchanged')}"
-                for path in before | self.changes
-                if before.get(path) != self.changes.get(path)
-            ]
-            raise ValueError(
-                f"Cannot resume: the run in {out} began with other parts: {listing(parts)}."
-            )
-        for key, value in self.settings.items():
-            if key != "steps" and (before := state["settings"][key]) != value:
-                what = {"data": "other data", "model": "another model shape"}.get(
-                    key, f"{key}={before}"
-                )
-                raise ValueError(f"Cannot resume: the run in {out} began with {what}.")
-        if (n_done := len(self.saved["history"]())) > self.settings["steps"]:
+        if what := _departure(self.resumed, self.state):
+            raise _began_with(out, what)
+        if (n_done := len(self.saved["history"]())) > self.state.settings["steps"]:
             raise ValueError(f"The run in {out} has already done {n_done} steps.")
         for name, parameter in self._kept().items():
             parameter.detach().copy_(self.saved[f"parameter.{name}"]())
@@ -156,12 +153,12 @@ class Run:
 
     def announce(self, resume: bool, progress: bool, has_own_loss: bool = False) -> None:
         "Say what is about to happen."
-        self.has_own_loss = has_own_loss
+        self.state.own_loss = has_own_loss
         if self.folder is not None and is_first_process():
-            if (self.folder.state or {}).get("own_loss") and not has_own_loss:
+            if self.resumed is not None and self.resumed.own_loss and not has_own_loss:
                 said = "This run had a loss of its own, and goes on with the usual one."
                 warnings.warn(said, stacklevel=3)
-            if resume and self.folder.state is None:
+            if resume and self.resumed is None:
                 said = f"There is nothing to resume in {self.folder.path}. Starting afresh."
                 warnings.warn(said, stacklevel=3)
             if progress and self.folder.summary:
@@ -178,13 +175,10 @@ class Run:
         described: dict[str, str] | None = None,  # if it is not the usual AdamW
     ) -> None:
         "Give the optimizer its running averages back."
-        self.described = described
-        if self.folder is not None and (state := self.folder.state) is not None:
-            if what := difference(state.get("optimizer"), described):
-                raise ValueError(
-                    f"Cannot resume: the run in {self.folder.path} began with another "
-                    f"optimizer: {what}."
-                )
+        self.state.optimizer = described
+        if self.folder is not None and self.resumed is not None:
+            if what := difference(self.resumed.optimizer, described):
+                raise _began_with(self.folder.path, f"another optimizer: {what}")
             if described:
                 unpack_state(team, optimizer, self.saved["optimizer"]())
         for name, parameter in team.parameters().items():
@@ -211,25 +205,17 @@ class Run:
         for name, tensor in saved_tensors(self.model).items():
             if not isinstance(tensor, torch.nn.Parameter):
                 tensors[f"buffer.{name}"] = tensor
-        if self.described:
+        if self.state.optimizer:
             tensors["optimizer"] = pack_state(team, optimizer)
-        for name, parameter in () if self.described else team.parameters().items():
-            for kind, value in optimizer.state.get(parameter, {}).items():
-                tensors[f"{kind}.{name}"] = team.whole(value).cpu()
+        else:
+            for name, parameter in team.parameters().items():
+                for kind, value in optimizer.state.get(parameter, {}).items():
+                    tensors[f"{kind}.{name}"] = team.whole(value).cpu()
         rows = [[record.get(key, math.nan) for key in _METRICS] for record in history]
         tensors["history"] = torch.tensor(rows, dtype=torch.float64)
         if team.rank == 0:
-            state: dict[str, Any] = {"format_version": 1, "settings": self.settings}
-            if self.described or self.base:  # which a reader of version 1 would mistake
-                state |= {
-                    "format_version": 2,
-                    "optimizer": self.described,
-                    "base": self.base,
-                }
-            state |= {"began": folder.began.isoformat(), "reading": folder.reading}
-            state |= {"changes": self.changes, "own_loss": self.has_own_loss}
             with staged(folder.path) as stage:  # alone, so that nothing can hold it up
-                write_tensors(stage / STATE_FILE, tensors, run=json.dumps(state))
+                write_tensors(stage / STATE_FILE, tensors, run=self.state.as_json())
             contents, arguments = self._plan(folder.path)
             write_model(folder.path, contents, (), **arguments)
             with staged(folder.path) as stage:
@@ -240,9 +226,27 @@ class Run:
         wait_for_team()
         self.saved_at = time.monotonic()
 
-
+# %% ../../nbs/library/training/runs.ipynb #69e863ac
 _METRICS = ("loss", "learning_rate", "validation_loss")
 _AVERAGES = ("exp_avg", "exp_avg_sq")
+
+
+def _departure(before: RunState, now: RunState) -> str | None:
+    "What a run began with that is otherwise now, if anything. Its steps may change."
+    if before.changes is not None and before.changes != now.changes:
+        old, new = before.changes, now.changes or {}
+        changed = [path for path in old | new if old.get(path) != new.get(path)]
+        parts = [f"{path} was {old.get(path, 'unchanged')}" for path in changed]
+        return f"other parts: {listing(parts)}"
+    in_words = {"data": "other data", "model": "another model shape"}
+    for key, value in now.settings.items():
+        if key != "steps" and before.settings[key] != value:
+            return in_words.get(key, f"{key}={before.settings[key]}")
+    return None
+
+
+def _began_with(out: Path, what: str) -> ValueError:
+    return ValueError(f"Cannot resume: the run in {out} began with {what}.")
 
 
 def _frozen_hash(model: Model) -> str:
