@@ -5,7 +5,7 @@ To record a release, run these in a checkout of it, with its package installed:
     python interface.py > COMMIT.json
     python interface.py --tokens > COMMIT-tokens.json
 
-Then list the addresses of its site's pages in COMMIT-pages.txt.
+They replace the last release's. Then add the commit to ../release_files.ipynb.
 """
 
 import argparse
@@ -13,10 +13,9 @@ import ast
 import dataclasses
 import inspect
 import json
-import pkgutil
-import re
 import sys
 import warnings
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -24,6 +23,7 @@ from unittest.mock import patch
 import decoder_nb
 from decoder_nb.cli.main import COMMANDS, main
 from decoder_nb.decoding.options import Options
+from decoder_nb.manual import PAGES
 from decoder_nb.model.attention import Attention
 from decoder_nb.training.loop import Schedule
 from decoder_nb.workbook import check
@@ -91,24 +91,27 @@ def flags(command):
     return [*positional, "*", *named]
 
 
-def chapter_imports():
-    """Every module, with the names that the book's unexported cells import from it."""
-    modules = {"decoder_nb": set()} | {
-        module.name: set()
-        for module in pkgutil.walk_packages(decoder_nb.__path__, "decoder_nb.")
-        if module.name != "decoder_nb._modidx"
-    }
-    book = Path(decoder_nb.__file__).parents[1] / "nbs"
-    for path in book.rglob("*.ipynb"):
-        if {"checks", ".ipynb_checkpoints"} & set(path.relative_to(book).parts):
-            continue
+def lesson_imports():
+    """The names that the lessons import from the package, by module."""
+    modules = defaultdict(set)
+    for path in (Path(decoder_nb.__file__).parents[1] / "nbs").glob("[0-9]*.ipynb"):
         for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
-            source = "".join(cell["source"])
-            if cell["cell_type"] == "code" and not re.search(r"(?m)^#\| *export", source):
-                for node in ast.walk(ast.parse(source)):
-                    if isinstance(node, ast.ImportFrom) and node.module in modules:
-                        modules[node.module].update(alias.name for alias in node.names)
-    return {module: sorted(names) for module, names in modules.items()}
+            source = "".join(cell["source"]) if cell["cell_type"] == "code" else ""
+            for node in ast.walk(ast.parse(source)):
+                if isinstance(node, ast.ImportFrom) and node.module.startswith(
+                    "decoder_nb"
+                ):
+                    modules[node.module].update(alias.name for alias in node.names)
+    return {module: sorted(modules[module]) for module in sorted(modules)}
+
+
+def examples():
+    """The example of each entry of the API pages."""
+    return {
+        name: listed["example"].strip()
+        for page in PAGES.values()
+        for name, listed in page.items()
+    }
 
 
 def importable(modules):
@@ -147,7 +150,7 @@ def describe(modules):
             for name, config in decoder_nb.PRESETS.items()
         },
         "commands": {command: flags(command) for command in COMMANDS},
-        "modules": importable(modules),
+        "imports": importable(modules),
     }
 
 
@@ -181,8 +184,8 @@ def signature_breaks(stored, present):
 def breaks(stored, present):
     """A line for each way in which a program written for `stored` could now fail."""
     found = []
-    for section, entries in stored.items():
-        for name, old in entries.items():
+    for section in present:
+        for name, old in stored[section].items():
             new = present[section].get(name)
             if new is None:
                 problems = ["it is gone"]
@@ -254,4 +257,4 @@ if __name__ == "__main__":
     if parser.parse_args().tokens:
         print(as_lines({name: record_tokens(name) for name in PROMPTS}))
     else:
-        print(as_lines(describe(chapter_imports())))
+        print(as_lines(describe(lesson_imports()) | {"examples": examples()}))
