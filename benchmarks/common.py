@@ -1,15 +1,11 @@
 """Where measurements are kept, and how contenders take turns."""
 
-import io
 import json
 import os
 import platform
 import random
 import statistics
-import subprocess
-import sys
 import time
-import zipfile
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -36,23 +32,6 @@ def store(name: str, result: Any) -> None:
     )
     RESULTS.write_text(json.dumps(stored() | {name: rounded}, indent=1) + "\n")
     print(name, json.dumps(rounded), flush=True)
-
-
-def unpack(commit: str, folder: Path) -> None:
-    """Write the package as it was at `commit` into `folder`."""
-    command = ["git", "archive", "--format=zip", commit, "decoder_nb"]
-    archive = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
-    if archive.returncode:
-        sys.exit(archive.returncode)  # git has said why
-    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
-
-
-def import_from(root: Path) -> None:
-    sys.path.insert(0, str(root))
-    import decoder_nb
-
-    # Otherwise this process could be timing the installed package.
-    assert Path(decoder_nb.__file__).parent == root / "decoder_nb", decoder_nb.__file__
 
 
 def machine(*packages: str) -> dict[str, Any]:

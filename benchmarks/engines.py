@@ -2,14 +2,16 @@
 
 import json
 import math
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
 
-from common import T5, THREADS, import_from, unpack
+from common import T5, THREADS
 
 Rows = list[list[int]]
-RELEASE = "660c3f9"
+# It must be built for this processor. A packaged one may lack AVX, and is no fair peer.
+HAS_LLAMA_CPP = shutil.which("llama-bench") is not None
 # What holds Numba, PyTorch, CTranslate2 and their libraries to older instructions.
 HELD_TO = {
     "AVX2": {
@@ -54,12 +56,6 @@ class Ours:
         from decoder_nb.decoding.scoring import perplexity
 
         return perplexity(self.model, ids)
-
-
-class Released(Ours):
-    def __init__(self, name: str, folder: Path, **options: Any) -> None:
-        import_from(folder)
-        super().__init__(name, folder, **options)
 
 
 class Transformers:
@@ -118,7 +114,6 @@ ENGINES: dict[str, tuple[Any, dict[str, Any]]] = {
     "decoder_nb, float32": (Ours, {}),
     "decoder_nb, float32, fast=False": (Ours, {"fast": False}),
     "decoder_nb, int8": (Ours, {"quantize": "int8"}),
-    f"decoder_nb at {RELEASE}, int8": (Released, {"quantize": "int8"}),
     "transformers, float32": (Transformers, {}),
     "CTranslate2, float32": (CTranslate2, {"compute_type": "float32"}),
     "CTranslate2, int8": (CTranslate2, {"compute_type": "int8"}),
@@ -126,13 +121,12 @@ ENGINES: dict[str, tuple[Any, dict[str, Any]]] = {
 
 
 def convert(name: str, folder: Path) -> None:
-    """Write the float32 weights in the peers' formats; and the release."""
+    """Write the float32 weights in the peers' formats."""
     import transformers as hf
     from ctranslate2.converters import TransformersConverter
 
-    unpack(RELEASE, folder)
     TransformersConverter(name).convert(str(folder / "ct2"), quantization="float32")
-    if name != T5:
+    if name != T5 and HAS_LLAMA_CPP:
         write_gguf(
             hf.AutoModelForCausalLM.from_pretrained(name).float(), folder / "F32.gguf"
         )

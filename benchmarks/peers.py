@@ -1,7 +1,7 @@
 """Our speed beside transformers, CTranslate2 and llama.cpp: the same weights and threads.
 
 Each engine lives in a process of its own, which gives its peak memory, and only one of them
-runs at a time. `make bench` installs the peers and runs this.
+runs at a time. `make bench` runs this, and installs all the peers but llama.cpp.
 """
 
 import multiprocessing
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from common import GPT2, SMOL, T5, in_turns, machine, status_megabytes, store, stored, timed
-from engines import ENGINES, HELD_TO, convert, llama_bench
+from engines import ENGINES, HAS_LLAMA_CPP, HELD_TO, convert, llama_bench
 
 TEXT = " ".join(topics["assignment"].split())
 LIMIT = "the memory's limit"  # in GB/s, measured in the same rounds as the engines
@@ -93,7 +93,7 @@ def llama_cpp(folder: Path, case: Case) -> dict[str, Any]:
         taken = llama_bench(folder / f"{kind}.gguf", case.n_prompt, case.n_new)
         return (case.n_prompt if case.n_new == 1 else case.n_new) / taken
 
-    kinds = ("F32", "Q8_0") if case.rows == case.beams == 1 else ()
+    kinds = ("F32", "Q8_0") if HAS_LLAMA_CPP and case.rows == case.beams == 1 else ()
     return {f"llama.cpp, {kind}": partial(run, kind) for kind in kinds}
 
 

@@ -5,9 +5,13 @@ A ratio is the tree's time over the commit's in the same round, so below 1 is fa
 """
 
 import argparse
+import io
 import multiprocessing
 import statistics
+import subprocess
+import sys
 import tempfile
+import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import lru_cache, partial
@@ -15,7 +19,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 
-from common import GPT2, ROOT, SMOL, T5, import_from, in_turns, machine, timed, unpack
+from common import GPT2, ROOT, SMOL, T5, in_turns, machine, timed
 
 TEXT = " ".join(topics["assignment"].split())
 TINY = "tiny random GPT"  # so small that Python's overhead is all there is to measure
@@ -43,6 +47,23 @@ CASES = {
     T5: [Case("4 beams", [24], 40, {"num_beams": 4})],
     TINY: [Case("batch 1", [18], 500)],
 }
+
+
+def unpack(commit: str, folder: Path) -> None:
+    """Write the package as it was at `commit` into `folder`."""
+    command = ["git", "archive", "--format=zip", commit, "decoder_nb"]
+    archive = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE)
+    if archive.returncode:
+        sys.exit(archive.returncode)  # git has said why
+    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(folder)
+
+
+def import_from(root: Path) -> None:
+    sys.path.insert(0, str(root))
+    import decoder_nb
+
+    # Otherwise this process could be timing the installed package.
+    assert Path(decoder_nb.__file__).parent == root / "decoder_nb", decoder_nb.__file__
 
 
 @lru_cache(maxsize=1)
@@ -93,7 +114,7 @@ def row(title: str, old: str, new: str, ratio: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("commit", help="the commit or tag to compare with")
+    parser.add_argument("commit", help="the commit, branch or tag to compare with")
     parser.add_argument("--rounds", type=int, default=11, help="timed runs of each case")
     args = parser.parse_args()
     if args.rounds < 1:
