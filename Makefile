@@ -30,6 +30,7 @@ faults: .venv/.dev  ## Plant faults in the core, one at a time; report any that 
 
 lint: .venv/.dev  ## The package is in step with the notebooks; ruff; mypy
 	"$(BIN)/python" tools/check_package.py
+	"$(BIN)/python" tools/check_imports.py
 	"$(BIN)/python" tools/lessons.py --check
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check

@@ -1,4 +1,4 @@
-"""Check that the package is in step and keeps its layers, and the book its links."""
+"""Check that the package is in step with the notebooks, and the book keeps its form."""
 
 import ast
 import json
@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from importlib.util import resolve_name
 from itertools import takewhile
 from pathlib import Path
 
@@ -18,34 +17,6 @@ ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
 LONGEST_BARE_CELL = 25
-FOR_ALL = {"guards", "manual", "parts", "reading"}  # anything may import these
-MAY_IMPORT = {
-    "guards": set(),
-    "manual": {"__all__"},
-    "parts": set(),
-    "reading": set(),
-    "model": set(),
-    "decoding": {"model"},
-    "pretrained": {"model"},
-    "training": {"model", "pretrained", "plots"},
-    "speed": {"model"},
-    "plots": {"model"},
-    "testing": {"model"},
-    "prompts": {"model", "decoding", "pretrained"},
-    "conversation": {"model", "decoding", "pretrained", "prompts"},
-    "answers": {"model", "decoding", "prompts"},
-    "batches": {"pretrained", "training", "prompts", "answers"},
-    "layout": set(),
-    "documents": {"model", "decoding", "pretrained", "prompts", "layout"},
-    "pipeline": {"model", "decoding", "pretrained", "speed"}
-    | {"conversation", "prompts", "documents", "answers"},
-    "benchmarks": {"model", "decoding", "speed", "pipeline"},
-    "explore": {"model", "decoding", "plots"},
-    "workbook": {"decoding", "pretrained"},
-    "commands": {"pipeline", "documents", "layout", "training", "benchmarks", "workbook"}
-    | {"speed", "decoding", "batches"},
-    "cli": {"commands"},
-}
 
 
 def modules(package: Path) -> dict[str, str]:
@@ -74,29 +45,9 @@ def out_of_step() -> Iterator[str]:
             yield f"{name}: no notebook exports it. Delete it."
         elif exported[name] != committed.get(name):
             yield f"{name}: differs from its notebook. Run `make export`."
-
-
-def imported(node: ast.AST, package: str) -> list[str]:
-    """The full names that a statement imports, however it spells them."""
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom):
-        module = resolve_name("." * node.level + (node.module or ""), package)
-        return [f"{module}.{alias.name}" for alias in node.names]
-    return []
-
-
-def wrong_imports(sources: dict[str, str]) -> Iterator[str]:
-    for name, source in sources.items():
-        path = [PACKAGE.name, *name.removesuffix(".py").split("/")]
-        if (layer := path[1]).startswith("_"):
-            continue
-        allowed = {layer, *MAY_IMPORT[layer], *(() if layer in FOR_ALL else FOR_ALL)}
-        for node in ast.walk(ast.parse(source)):
-            for target in imported(node, ".".join(path[:-1])):
-                root, below, *_ = *target.split("."), None
-                if root == PACKAGE.name and below not in allowed:
-                    yield f"{name}: {layer} may not import {target}."
+    entries = NOTEBOOKS / "reference" / "api" / "entries.toml"
+    if entries.read_bytes() != (PACKAGE / entries.name).read_bytes():
+        yield f"{entries.name}: the package's copy differs. Run `make export`."
 
 
 def cache_intruders(sources: dict[str, str]) -> Iterator[str]:
@@ -202,6 +153,14 @@ def untested_examples(name: str, cells: list[dict]) -> Iterator[str]:
             yield f"{name}: without -e, %%bash would pass over a command that failed."
 
 
+def lost_links(path: Path, cells: list[dict]) -> Iterator[str]:
+    """The site's check finds these too, but only after the site has been built."""
+    prose = "".join("".join(c["source"]) for c in cells if c["cell_type"] == "markdown")
+    for link in re.findall(r"\]\(([\w./]+\.ipynb)", prose):
+        if not (path.parent / link).exists():
+            yield f"{path.name}: the link to {link} leads nowhere."
+
+
 def book_faults() -> Iterator[str]:
     for path, cells in pages().items():
         code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
@@ -210,6 +169,7 @@ def book_faults() -> Iterator[str]:
             yield from wrong_shape(path.name, cells)
         if path.parent.name in ("guides", "api") or path == NOTEBOOKS / "index.ipynb":
             yield from untested_examples(path.name, cells)
+        yield from lost_links(path, cells)
         yield from unclosed(path.name, cells)
         yield from dropped_results(path.name, cells)
         yield from wrong_numbers(path, "\n".join("".join(c["source"]) for c in cells))
@@ -225,12 +185,6 @@ def book_faults() -> Iterator[str]:
 def blind_spots(sources: dict[str, str]) -> Iterator[str]:
     """Plant each kind of fault, so that a check that has stopped working is noticed."""
     for check, name, line in [
-        (wrong_imports, "model/gpt.py", "import decoder_nb.text.pipeline"),
-        (wrong_imports, "model/gpt.py", "import decoder_nb"),
-        (wrong_imports, "model/gpt.py", "from decoder_nb import load"),
-        (wrong_imports, "model/gpt.py", "from .. import pipeline"),
-        (wrong_imports, "model/gpt.py", "def f(): from decoder_nb.speed.linear import x"),
-        (wrong_imports, "guards.py", "from .model.gpt import GPT"),
         (cache_intruders, "decoding/loop.py", "known._held.clear()"),
         (cache_intruders, "decoding/loop.py", "step.cache.max_len += 1"),
         (cache_intruders, "model/window_cache.py", "self._first = 0"),
@@ -244,6 +198,9 @@ def blind_spots(sources: dict[str, str]) -> Iterator[str]:
     for code in (["x = torch.randn(3)"], ["a = nn.Linear(2, 2)", "torch.manual_seed(0)"]):
         if not any(unseeded("planted", code)):
             yield f"unseeded misses `{code[0]}`."
+    moved = [{"cell_type": "markdown", "source": ["[It](library/moved.ipynb#it)"]}]
+    if not any(lost_links(NOTEBOOKS / "index.ipynb", moved)):
+        yield "lost_links misses a page that has moved."
     if not any(unclosed("planted", [{"cell_type": "markdown", "source": ["<div>"]}])):
         yield "unclosed misses an open <div>."
     outputs = [{"data": {"text/plain": ["['cat']"]}}, {"data": {"image/png": ""}}]
@@ -260,5 +217,5 @@ def blind_spots(sources: dict[str, str]) -> Iterator[str]:
 
 if __name__ == "__main__":
     package = modules(PACKAGE)
-    layers = [*wrong_imports(package), *cache_intruders(package), *blind_spots(package)]
-    sys.exit("\n".join([*out_of_step(), *layers, *book_faults()]) or None)
+    faults = [*cache_intruders(package), *blind_spots(package)]
+    sys.exit("\n".join([*out_of_step(), *faults, *book_faults()]) or None)
