@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
@@ -124,8 +125,10 @@ def run(path: Path, environment: Path) -> None:
 def run_lesson(name: str, environment: Path, source: str) -> None:
     start = time.monotonic()
     lesson = next(p for p in lessons.paths() if lessons.page_of(p.name) == f"{name}.html")
-    with tempfile.TemporaryDirectory() as folder, open_site() as (root, browser):
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         if source == "wheel":
+            root, browser = stack.enter_context(open_site())
             path = download(browser.new_page(), f"{root}{name}.html", Path(folder))
             if address := lessons.repository():  # test this tree, not the published one
                 wheel = (environment / finish_site.build_wheel(environment)).resolve()
