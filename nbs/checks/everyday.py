@@ -9,6 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from unittest.mock import patch
 
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
+
 from decoder_nb import GPT, Config, Pipeline, train_tokenizer
 from decoder_nb.cli.main import main
 from decoder_nb.pretrained.chat import render_chat
@@ -49,6 +53,18 @@ def snapshot(folder):
     return {p: p.is_file() and p.read_bytes() for p in folder.rglob("*")}
 
 
+def same_weights(a, b):
+    a, b = (load_file(out / "model.safetensors") for out in (a, b))
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def steps_done(out):
+    if not (out / "training_state.safetensors").exists():
+        return 0
+    with safe_open(out / "training_state.safetensors", "pt") as state:
+        return len(state.get_tensor("history"))
+
+
 @contextmanager
 def heard():
     """Gives a list that afterwards holds the text of each warning."""
@@ -59,22 +75,28 @@ def heard():
     said += [str(w.message) for w in caught if w.category is UserWarning]
 
 
-def command(*arguments):
+def command(*arguments, stdin=""):
     """Run `decoder-nb` in this process: its exit code, its output and its complaints."""
     out, error = io.StringIO(), io.StringIO()
     with (
+        open(file("stdin", stdin), encoding="utf-8") as given,
+        patch.object(sys, "stdin", given),
         patch.object(sys, "argv", ["decoder-nb", *map(str, arguments)]),
         redirect_stdout(out),
         redirect_stderr(error),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("default", UserWarning)
-        return main(), out.getvalue(), error.getvalue()
+        try:
+            code = main()
+        except SystemExit as ending:  # as after --help
+            code = ending.code
+    return code, out.getvalue(), error.getvalue()
 
 
-def refused(*arguments, saying=()):
+def refused(*arguments, saying=(), stdin=""):
     """The command must fail with one line that holds each of these strings."""
-    code, out, error = command(*arguments)
+    code, out, error = command(*arguments, stdin=stdin)
     assert (code, out, error.count("\n")) == (1, "", 1), (code, out, error)
     assert all(words in error for words in saying), error
 

@@ -93,11 +93,12 @@ class Parity:
     def check(self, ours, theirs, prompts, alone=False, oracle_options=None, **options):
         """Our ragged batch, and perhaps our solo runs, against the oracle's solo runs.
 
-        A fast model must take the replayed path, and a tiny plain one is tried on it too.
+        `ours` may be a list, whose models then share the oracle's runs. A fast model must
+        take the replayed path, and a tiny plain one is tried on it too.
         """
-        models = [ours]
-        if sum(p.numel() for p in ours.parameters()) < 1e6:
-            models.append(speed_up(copy.deepcopy(ours)))
+        models = list(ours) if isinstance(ours, list) else [ours]
+        if sum(p.numel() for p in models[0].parameters()) < 1e6:
+            models.append(speed_up(copy.deepcopy(models[0])))
 
         def write(model, prompts):
             with only_replayed() if decoder_of(model).decode_step else nullcontext():
