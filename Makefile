@@ -2,7 +2,8 @@
 PYTHON ?= python3
 PROMPT ?= The cat sat on the
 BIN := $(CURDIR)/.venv/bin
-PIP := "$(BIN)/python" -m pip install --quiet --constraint constraints.txt
+# Most of what is installed is never imported, and compiling it all takes a minute.
+PIP := "$(BIN)/python" -m pip install --quiet --no-compile --constraint constraints.txt
 SETTINGS := settings.ini setup.py pyproject.toml constraints.txt
 export PATH := $(BIN):$(PATH)
 export PROMPT
@@ -13,17 +14,22 @@ unexport PYTHONDONTWRITEBYTECODE
 RUN_NOTEBOOKS := OMP_NUM_THREADS=1 "$(BIN)/python" tools/run_notebooks.py
 WITH_QUARTO := tools/with-conda quarto quarto
 
-.PHONY: run test test-slow faults lint lab export outputs bench docs readme check-site check-install
+.PHONY: run test test-rest test-all faults lint lab export outputs bench docs readme \
+	check-site check-install check-colab
 
 run: .venv/.run  ## Stream text from GPT-2
 	@printf '%s' "$$PROMPT" | "$(BIN)/decoder-nb" generate --echo --max-new-tokens 60 \
 		--temperature 0.8 --top-k 40
 
-test: lint  ## The checks of "lint", then every notebook
-	$(RUN_NOTEBOOKS)
+test: lint  ## After an edit: "lint", then the quick notebooks, which download nothing
+	$(RUN_NOTEBOOKS) --tier quick
 
-test-slow: .venv/.dev  ## The notebooks that have cells marked "slow", with those cells
+test-rest: .venv/.dev  ## The notebooks that "test" leaves out: see tools/tiers.toml
+	$(RUN_NOTEBOOKS) --tier rest
+
+test-all: lint  ## Every notebook with its slow cells, then the site and the installs
 	$(RUN_NOTEBOOKS) --slow
+	$(MAKE) -j2 check-colab check-site check-install
 
 faults: .venv/.dev  ## Plant faults in the core, one at a time; report any that the tests miss
 	OMP_NUM_THREADS=1 "$(BIN)/python" tools/plant_faults.py
@@ -49,7 +55,7 @@ outputs: export  ## Refresh stored outputs: all, or those of NBS="nbs/02_masks.i
 	"$(BIN)/python" tools/run_notebooks.py --save $(NBS)
 
 bench: .venv/.dev .venv/.bench  ## Measure against the peers, for the benchmarks page; Linux only
-	tools/with-conda llama-bench 'llama.cpp=9222=cpu*' "$(BIN)/python" benchmarks/peers.py
+	"$(BIN)/python" benchmarks/peers.py
 	"$(BIN)/python" tools/run_notebooks.py --save nbs/reference/benchmarks.ipynb
 
 docs: .venv/.dev  ## Build the site in _docs
@@ -64,8 +70,11 @@ check-site: docs  ## Open every page in headless Chromium; SHOTS=folder keeps sc
 	"$(BIN)/python" tools/check_search.py
 	"$(BIN)/python" tools/check_download.py
 
-check-install: docs  ## Let lessons install a wheel and a git URL elsewhere; generate with each
-	tools/check-install
+check-install: docs  ## Let a lesson install the site's wheel in a new environment, and use it
+	tools/check-install wheel
+
+check-colab: .venv/.dev  ## The same from a git URL, beside Colab's versions, which must stay
+	tools/check-install colab
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv

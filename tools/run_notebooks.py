@@ -2,12 +2,13 @@
 
 import argparse
 import atexit
+import gc
 import multiprocessing
 import os
-import re
 import sys
 import tempfile
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,12 +19,23 @@ from nbclient.exceptions import CellExecutionError
 from nbdev.clean import clean_nb
 from nbdev.test import test_nb
 
-NOTEBOOKS = Path(__file__).resolve().parent.parent / "nbs"
-MAX_WORKERS = 4  # each may hold a model or two
-SLOW = re.compile(r"^#\| *slow$", re.MULTILINE)
+ROOT = Path(__file__).resolve().parent.parent
+NOTEBOOKS = ROOT / "nbs"
+TIERS = Path(__file__).with_name("tiers.toml")
+N_WORKERS = min(os.cpu_count() or 1, 4)  # each may hold a model or two
 # Most notebooks take longer to import these than to run, so each is forked from a process
 # that has imported them, and has done nothing else.
-IMPORTED_ONCE = ["nbdev.test", "nbclient", "torch", "torch._dynamo"]
+IMPORTED_ONCE = [
+    "nbdev.test",
+    "nbclient",
+    "fastcore.docments",
+    "torch",
+    "torch._dynamo",
+    "numba",
+    "matplotlib.pyplot",
+    "transformers.modeling_utils",
+    "transformers.models.auto.tokenization_auto",
+]
 PROCESSES = multiprocessing.get_context(
     "forkserver" if sys.platform == "linux" else "spawn"
 )
@@ -34,22 +46,58 @@ ENVIRONMENT = {
 }
 
 
-def test_here(path: Path, slow: bool, log: Path) -> None:
+def prepare(downloads: bool) -> None:
+    """Set what every notebook's process inherits. Call it before the first is started."""
+    os.environ.update(ENVIRONMENT)
+    if not downloads:  # nor may a checkpoint that happens to be here let a notebook pass
+        os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(ROOT / "no-checkpoints"))
+    if sys.platform == "linux":
+        PROCESSES.set_forkserver_preload(IMPORTED_ONCE)
+
+
+def every_notebook() -> list[Path]:
+    """The checks take longest, so they come first."""
+    paths = [p for p in NOTEBOOKS.rglob("*.ipynb") if p.parent.name != ".ipynb_checkpoints"]
+    return sorted(paths, key=lambda path: (path.parent.name != "checks", path))
+
+
+def tier(name: str) -> list[Path]:
+    """The notebooks of "quick", of "rest", or of "all"."""
+    rest = []
+    for pattern in tomllib.loads(TIERS.read_text(encoding="utf-8"))["rest"]:
+        if not (found := sorted(NOTEBOOKS.glob(f"{pattern}.ipynb"))):
+            raise SystemExit(f"{TIERS.name}: no notebook is named {pattern}.")
+        rest += [path for path in found if path not in rest]
+    quick = [path for path in every_notebook() if path not in rest]
+    return {"quick": quick, "rest": rest, "all": rest + quick}[name]
+
+
+def test_here(path: Path, slow: bool, log: Path, root: Path, cell_seconds: int) -> None:
     """What `nbdev-test` does, with all that it prints sent to `log`."""
+    gc.freeze()  # or every full collection walks, and so copies, all that was imported
     with log.open("w") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
+    if root != ROOT:
+        sys.path.insert(0, str(root))
+        os.environ["PYTHONPATH"] = str(root)
     skipped = [] if slow else ["slow"]
-    passed, _ = test_nb(path.resolve(), skipped, [], profile=False, cell_timeout=1800)
+    passed, _ = test_nb(
+        path.resolve(), skipped, [], profile=False, cell_timeout=cell_seconds
+    )
     atexit._run_exitfuncs()  # a fork would leave its temporary folders behind
     sys.exit(not passed)
 
 
-def test(path: Path, slow: bool) -> str:
-    """Run a notebook with nbdev. Returns what went wrong, or nothing."""
+def test(
+    path: Path, slow: bool = False, root: Path = ROOT, cell_seconds: int = 1800
+) -> str:
+    """Run a notebook on the package in `root`. Returns what went wrong, or nothing."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
-        process = PROCESSES.Process(target=test_here, args=(path, slow, log))
+        process = PROCESSES.Process(
+            target=test_here, args=(path, slow, log, root, cell_seconds)
+        )
         process.start()
         process.join()
         printed = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
@@ -90,42 +138,28 @@ def refresh(path: Path) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("paths", nargs="*", type=Path, help="default: every notebook")
-    parser.add_argument(
-        "--slow", action="store_true", help="those with slow cells, in full"
-    )
+    parser.add_argument("paths", nargs="*", type=Path, help="default: the whole tier")
+    parser.add_argument("--tier", choices=["quick", "rest", "all"], default="all")
+    parser.add_argument("--slow", action="store_true", help="with the cells marked slow")
     parser.add_argument("--save", action="store_true", help="store outputs; one at a time")
     args = parser.parse_args()
-    os.environ.update(ENVIRONMENT)
-    if sys.platform == "linux":
-        PROCESSES.set_forkserver_preload(IMPORTED_ONCE)
+    prepare(downloads=args.tier != "quick")
 
     def run(path: Path) -> bool:
         start = time.monotonic()
         problem = refresh(path) if args.save else test(path, args.slow)
         taken = f"{time.monotonic() - start:4.0f} s  {os.path.relpath(path, NOTEBOOKS)}"
+        if problem and args.tier == "quick":
+            problem += f"\nIf it needs a checkpoint, list it in tools/{TIERS.name}."
         print(f"FAILED {taken}\n{problem}" if problem else f"ok     {taken}", flush=True)
         return not problem
 
-    # The checks take longest, so they start first. They keep no outputs.
-    folders = ["checks/"] * (not args.save) + [
-        "reference/**/",
-        "guides/",
-        "",
-        "workbook/",
-        "library/**/",
-    ]
-    paths = args.paths or [
-        path
-        for folder in folders
-        for path in sorted(NOTEBOOKS.glob(f"{folder}*.ipynb"))
-        if path.parent.name != ".ipynb_checkpoints"
-    ]
-    if args.slow:
-        paths = [p for p in paths if any(SLOW.search(c.source) for c in read_nb(p).cells)]
-    with ThreadPoolExecutor(
-        1 if args.save else min(os.cpu_count() or 1, MAX_WORKERS)
-    ) as pool:
+    paths = args.paths or tier(args.tier)
+    if args.slow:  # the longest start first, so that no core waits for them at the end
+        paths.sort(key=lambda path: '"#| slow' not in path.read_text(encoding="utf-8"))
+    if args.save and not args.paths:  # the checks keep no outputs
+        paths = [path for path in paths if path.parent.name != "checks"]
+    with ThreadPoolExecutor(1 if args.save else N_WORKERS) as pool:
         results = list(pool.map(run, paths))
     print(f"{sum(results)} passed, {results.count(False)} failed")
     return 0 if results and all(results) else 1

@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 1" # weekly, with the slow cells
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -11,24 +14,29 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 150
     env:
       # The CPU build of torch: the CUDA one would fill the runner's disk.
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        with:
+          fetch-depth: 0 # a check runs the code of each release
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - uses: quarto-dev/quarto-actions/setup@v2
         with:
           version: "1.9.38"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/huggingface/hub
           key: checkpoints-${{ hashFiles('nbs/checks/*.ipynb') }}
           restore-keys: checkpoints-
-      - run: bash .ci/run
+      - if: github.event_name == 'push' || github.event_name == 'pull_request'
+        run: bash .ci/run
+      - if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch'
+        run: make test-all
 
   smoke:
     strategy:
@@ -38,8 +46,8 @@ jobs:
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - run: python -m pip install --constraint constraints.txt ".[dev]"
