@@ -1,9 +1,12 @@
-"""Plant faults in a copy of the package, one at a time, and report any that no test finds.
+"""Plant faults in a copy of the package, one at a time, and report any that no check finds.
 
-Words on the command line choose the faults whose descriptions hold one of them.
+Changes that do nothing are planted too, and no check may fail on those. So a check that
+looks at the source, and not at what it does, gets no credit. Words on the command line
+choose the faults whose descriptions hold one of them.
 """
 
-import os
+import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -12,17 +15,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from run_notebooks import ENVIRONMENT, MAX_WORKERS
+from run_notebooks import N_WORKERS, ROOT, prepare, test, tier
 
-ROOT = Path(__file__).resolve().parent.parent
-# The quick part of `make test` that imports the core, likeliest to fail first. A notebook
-# that defines a part runs its own copy, and would not meet the fault.
-TESTS = "core model families generation speed text release training".split()
-TESTS += ["experts", "changes", "constraints", "lists", "adapters", "open_loop"]
-OWN_TESTS = {
+# The quick checks judge. A notebook that defines a part runs its own copy, and would not
+# meet the fault. These go first, as the likeliest to fail.
+USUALLY_FIRST = ["core", "model", "generation"]
+FIRST_FOR = {
+    "model/experts.py": ["experts"],
+    "model/gates.py": ["experts"],
+    "decoding/constraints.py": ["constraints"],
+    "pretrained/changes.py": ["changes"],
+    "pretrained/rebuilding.py": ["changes"],
     "pretrained/adapters.py": ["adapters"],
     "training/optimizers.py": ["open_loop"],
+    "speed/compiled.py": ["speed"],
+    "speed/": ["replay"],
 }
+CELL_SECONDS = 300  # a fault may make a loop endless
 
 
 class Fault(NamedTuple):
@@ -30,6 +39,8 @@ class Fault(NamedTuple):
     right: str
     wrong: str
 
+
+Plan = dict[str, list[Fault]]  # by module
 
 FAULTS = {
     "model/masks.py": [
@@ -202,36 +213,126 @@ FAULTS = {
         Fault("the compiled step skips the head's scale", "model.predict(", "model.head("),
     ],
 }
+# Other ways to write the same thing, in functions that the replayed step stands in for.
+REWORDINGS = {
+    "model/masks.py": [
+        Fault(
+            "a name is changed",
+            "    everything = torch.ones(",
+            "    everything = grid = torch.ones(",
+        ),
+        Fault("the other name is used", "everything.tril(", "grid.tril("),
+    ],
+    "model/attention.py": [
+        Fault("factors change places", "(q * scale)", "(scale * q)"),
+        Fault("masks change places", "mask & past", "past & mask"),
+    ],
+    "model/block.py": [
+        Fault("terms change places", "norm(x + change)", "norm(change + x)")
+    ],
+    "model/gpt.py": [
+        Fault("a result gets a name", "return self.norm(x)", "y = self.norm(x); return y"),
+    ],
+    "model/experts.py": [
+        Fault("a test is spelt out", "if normalize else", "if bool(normalize) else"),
+    ],
+    "speed/rounding.py": [
+        Fault("terms change places", "x + _neighbours(x)", "_neighbours(x) + x"),
+    ],
+}
 
 
-def first_failure(module: str, fault: Fault | None) -> str | None:
-    """The first test to fail on a copy of the project that has `fault`."""
+def source_of(module: str) -> str:
+    return (ROOT / "decoder_nb" / module).read_text(encoding="utf-8")
+
+
+def changed(module: str, faults: list[Fault]) -> str:
+    source = source_of(module)
+    for fault in faults:
+        if source.count(fault.right) != 1:
+            sys.exit(
+                f"{module} does not hold `{fault.right}` exactly once. Update the fault."
+            )
+        source = source.replace(fault.right, fault.wrong)
+    return source
+
+
+def commented(module: str, faults: list[Fault]) -> str:
+    """A module with a comment on each line where one of its faults would go."""
+    source = source_of(module)
+    for fault in faults:
+        end = source.index("\n", source.index(fault.right))
+        source = f"{source[:end]}  # planted{source[end:]}"
+    assert ast.dump(ast.parse(source)) == ast.dump(ast.parse(source_of(module))), module
+    return source
+
+
+def renew_checksum(copy: Path) -> None:
+    """Or the replayed step would stand aside after any edit, and a check would see that."""
+    program = (
+        "from decoder_nb.speed import obstacles as o; "
+        "print(o._checksum(*(f.__code__ for f in o.mirrored())), o.__file__)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=copy, text=True)
+    checksum, file = printed.strip().split(maxsplit=1)
+    path = copy / "decoder_nb" / "speed" / "obstacles.py"
+    assert path.samefile(file)
+    old = path.read_text(encoding="utf-8")
+    new = re.sub(r"(?m)^CHECKSUM = \d+$", f"CHECKSUM = {checksum}", old)
+    if new != old:
+        path.write_text(new, encoding="utf-8")
+
+
+def first_failure(sources: dict[str, str], first: list[str]) -> tuple[str, str] | None:
+    """The first check to fail on a copy that has these modules, and what it printed."""
+    checks = [path.stem for path in tier("quick") if path.parent.name == "checks"]
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         for name in ("decoder_nb", "nbs"):
             shutil.copytree(ROOT / name, copy / name)
         shutil.copy(ROOT / "pyproject.toml", copy)
-        if fault:
-            path = copy / "decoder_nb" / module
-            source = path.read_text(encoding="utf-8").replace(fault.right, fault.wrong)
-            compile(source, module, "exec")  # or any test would find it
-            path.write_text(source, encoding="utf-8")
-        environment = os.environ | ENVIRONMENT | {"PYTHONPATH": folder}
-        # The replayed step notices any edit to the core, so there it would prove nothing.
-        replay = ["replay"] * (not module or module.startswith("speed/"))
-        for name in OWN_TESTS.get(module, replay + TESTS):
-            command = ["nbdev-test", f"nbs/checks/{name}.ipynb"]
-            ran = subprocess.run(command, cwd=copy, env=environment, capture_output=True)
-            if ran.returncode:
-                return name
+        for module, source in sources.items():
+            (copy / "decoder_nb" / module).write_text(source, encoding="utf-8")
+        renew_checksum(copy)
+        for name in dict.fromkeys([*first, *checks]):
+            path = copy / "nbs" / "checks" / f"{name}.ipynb"
+            if printed := test(path, root=copy, cell_seconds=CELL_SECONDS):
+                return name, re.sub(r"\x1b\[[\d;]*m", "", printed)
     return None
 
 
 def is_found(module: str, fault: Fault) -> bool:
-    test = first_failure(module, fault)
-    verdict = f"found by {test}" if test else "MISSED"
-    print(f"{verdict:20} {module}: {fault.description}", flush=True)
-    return test is not None
+    first = [
+        name
+        for start, names in FIRST_FOR.items()
+        if module.startswith(start)
+        for name in names
+    ]
+    failure = first_failure({module: changed(module, [fault])}, first + USUALLY_FIRST)
+    if failure is None:
+        print(f"MISSED  {module}: {fault.description}", flush=True)
+        return False
+    name, printed = failure
+    errors = re.findall(r"(?m)^\w+(?:Error|Exception)\b.*", printed) or [
+        printed.splitlines()[-1]
+    ]
+    print(
+        f"found   {module}: {fault.description}\n{'':8}by {name}, {errors[-1]:.70}",
+        flush=True,
+    )
+    return True
+
+
+def is_passed_over(what: str, sources: dict[str, str]) -> bool:
+    if failure := first_failure(sources, USUALLY_FIRST):
+        print(f"FALSELY FOUND {what}, by {failure[0]}:\n{failure[1]}", flush=True)
+    else:
+        print(f"passed  {what}", flush=True)
+    return failure is None
+
+
+def count(plan: Plan) -> int:
+    return sum(map(len, plan.values()))
 
 
 def main(words: list[str]) -> str | None:
@@ -242,14 +343,22 @@ def main(words: list[str]) -> str | None:
         if not words or any(word in fault.description for word in words)
     ]
     for module, fault in chosen:
-        source = (ROOT / "decoder_nb" / module).read_text(encoding="utf-8")
-        if source.count(fault.right) != 1:
-            return f"{module} does not hold `{fault.right}` exactly once. Update the fault."
-    if test := first_failure("", None):
-        return f"checks/{test}.ipynb fails with no fault planted."
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_WORKERS)) as pool:
+        compile(changed(module, [fault]), module, "exec")  # or any check would find it
+    # Such a change has to pass every check, so all those of a kind share one copy.
+    empty = {
+        f"{count(FAULTS)} comments": {m: commented(m, f) for m, f in FAULTS.items()},
+        f"{count(REWORDINGS)} rewordings": {
+            m: changed(m, f) for m, f in REWORDINGS.items()
+        },
+    }
+    prepare(downloads=False)
+    with ThreadPoolExecutor(N_WORKERS) as pool:
+        if not all(list(pool.map(is_passed_over, empty, empty.values()))):
+            return (
+                "A check fails where nothing is wrong, so its failures would prove nothing."
+            )
         found = list(pool.map(lambda pair: is_found(*pair), chosen))
-    print(f"{sum(found)} of {len(found)} faults found")
+    print(f"{sum(found)} of {len(found)} faults found, and no change that does nothing")
     return None if found and all(found) else "Each fault that was missed needs a check."
 
 
