@@ -9,13 +9,13 @@ __all__ = ['ENTRIES', 'Thing', 'PAGES', 'Argument', 'arguments_of', 'Entry', 'do
 # %% ../nbs/library/manual.ipynb #12dfd025
 import inspect
 import re
+import sys
 import textwrap
 import tomllib
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
-from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar
 
 from fastcore.docments import docments
@@ -103,14 +103,15 @@ def documented(
     "Complete a docstring from the comments in the source, if there is any source."
 
     def complete(thing: Any) -> Any:
-        with suppress(OSError):  # a frozen program has none
+        with suppress(OSError):  # compiled files may be all that was installed
             *own, result = arguments_of(thing)
             taken = {*without, *(argument.name for argument in own)}
             options = _options(takers, taken, defaults or {})
             if inspect.isclass(thing):
                 result = Argument("", thing.__name__, "", "")
                 for name in {"forward", "__call__"} & vars(thing).keys():
-                    documented()(vars(thing)[name])
+                    if _is_ours(vars(thing)[name]):
+                        documented()(vars(thing)[name])
             if is_made_for_you:
                 own = []
             about, _, raises = inspect.cleandoc(thing.__doc__ or "").partition(
@@ -122,6 +123,11 @@ def documented(
         return thing
 
     return complete
+
+
+def _is_ours(thing: Any) -> bool:
+    "What a reader has patched in keeps its own words."
+    return str(getattr(thing, "__module__", "")).startswith("decoder_nb.")
 
 
 def _options(
@@ -162,13 +168,10 @@ def add_help(name: str, thing: Any) -> None:
                 member.__doc__ = function.__doc__
 
 
-def _is_ours(thing: Any) -> bool:
-    "What a reader has patched in keeps its own words."
-    return str(getattr(thing, "__module__", "")).startswith("decoder_nb.")
-
-
 def _find(path: str) -> Any:
-    return resolve_name(f"decoder_nb.{path}")
+    "A definition named as `module:name`. Whatever passes options to it has imported it."
+    module, name = path.split(":")
+    return getattr(sys.modules[f"decoder_nb.{module}"], name)
 
 # %% ../nbs/library/manual.ipynb #f1690001
 def text_keywords(

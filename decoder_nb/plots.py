@@ -20,6 +20,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from .manual import add_help
+
 # %% ../nbs/library/plots.ipynb #ba9acf85
 PALETTE = ["#2166ac", "#d6604d", "#1b7837", "#762a83", "#b8860b", "#555555"]
 _SHARES = LinearSegmentedColormap.from_list("shares", ["#f7f7f7", PALETTE[0]])
@@ -294,3 +296,7 @@ def plot_flow(
     ax.set_title(title, fontsize=10, loc="left", **_AS_TEXT)
     ax.axis("off")
     return ax
+
+# %% ../nbs/library/plots.ipynb #f5bb3e3b
+for _public in (plot_attention, plot_next_token, plot_losses):
+    add_help(_public.__name__, _public)

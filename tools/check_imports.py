@@ -1,6 +1,7 @@
 """Check the package's plan: its layers, its loose modules, and no circle of imports."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -18,7 +19,7 @@ MAY_IMPORT = {
     "model": set(),
     "decoding": {"model", "files"},
     "speed": {"model"},
-    "plots": {"model"},
+    "plots": {"model", "manual"},
     "testing": {"model"},
     "pretrained": {"model", "files"},
     "explore": {"model", "decoding", "plots"},
@@ -28,6 +29,7 @@ MAY_IMPORT = {
     "cli": {"model", "files", "decoding", "pretrained", "speed"}
     | {"text", "training", "workbook"},
 }
+BY_STRING = re.compile("import_module|__import__|resolve_name")
 Sources = dict[str, str]  # by path within the package
 
 
@@ -68,7 +70,7 @@ def circles(sources: Sources) -> Iterator[str]:
 def hidden_imports(sources: Sources) -> Iterator[str]:
     """Only the list of public names may import by a string, which `circles` cannot see."""
     for file, source in sources.items():
-        if file != "__init__.py" and ("import_module" in source or "__import__" in source):
+        if file != "__init__.py" and BY_STRING.search(source):
             yield f"{file}: import with a statement, inside a function if it has to wait."
 
 
