@@ -23,7 +23,7 @@ from decoder_nb.decoding.sampling import (
     penalize_repeats,
     sampling_distribution,
 )
-from ..guards import PAD, check_tokens
+from ..guards import PAD, TooLong, check_tokens
 from ..model.config import Config
 
 # %% ../../nbs/library/decoding/rules.ipynb #c878d457
@@ -37,7 +37,7 @@ def length_limit(options: Options, n_prompt: int, context: int | None) -> int:
     elif options.max_length is not None:
         wanted = options.max_length - n_prompt
         if wanted < 1:
-            raise ValueError(
+            raise TooLong(
                 f"A prompt of {n_prompt} tokens leaves no room under "
                 f"max_length={options.max_length}. Set max_new_tokens."
             )
@@ -49,7 +49,7 @@ def length_limit(options: Options, n_prompt: int, context: int | None) -> int:
         fitting = wanted if context is None else min(wanted, context - n_prompt)
         wanted = max(fitting, least, min(wanted, 1))
     if context is not None and n_prompt + wanted > context:
-        raise ValueError(
+        raise TooLong(
             f"A prompt of {n_prompt} tokens plus {wanted} new ones is {n_prompt + wanted}, "
             f"more than the model's context of {context}."
         )

@@ -160,9 +160,9 @@ def each(read: Callable[[Any], Any], inputs: Sequence[Any]) -> list[Any]:
         try:
             results.append(read(item))
         except ValueError as error:
-            raise ValueError(
-                f"Input {number}: {error}" if len(inputs) > 1 else error
-            ) from None
+            kind = TooLong if isinstance(error, TooLong) else ValueError
+            where = f"Input {number}: " if len(inputs) > 1 else ""
+            raise kind(f"{where}{error}") from None
     return results
 
 # %% ../../nbs/library/text/prompts.ipynb #d83ed6d1
