@@ -33,7 +33,7 @@ from .encoding import chat_example, map_tokens, text_pieces, write_tokens
 from .parallel import is_first_process, wait_for_team
 from .run_folder import RunFolder
 from .state import RunState
-from .upgrades import NEWEST_READING, READINGS
+from .upgrades import READINGS
 
 # %% ../../nbs/library/training/file_data.ipynb #71687b4b
 def rows_or_text(
@@ -95,7 +95,7 @@ def text_tokens(file: Path, tokenizer: Tokenizer, run: RunFolder) -> Iterator[An
     out, name = run.path, f"tokens-{digest.hexdigest()[:16]}.bin"
     ours = [n for n in read_record(out) if n.startswith("tokens-") and (out / n).exists()]
     # An older run may have spelt the same tokenizer otherwise. Its ids are compared later.
-    is_comparable = run.is_resumed and run.state.reading == NEWEST_READING
+    is_comparable = run.is_resumed and run.state.reading > 1
     if is_comparable and ours and name not in ours:
         raise ValueError(
             f"Cannot resume: the run in {out} began with other data or another vocabulary."

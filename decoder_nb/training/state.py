@@ -27,9 +27,8 @@ class RunState:
     began: datetime = field(default_factory=datetime.now)  # a chat template's "today"
     reading: int = NEWEST_READING  # of the data's file
     changes: dict[str, str] | None = None  # the user's own parts; None if not recorded
-    optimizer: dict[str, str] | None = (
-        None  # its class and settings; None for the usual AdamW
-    )
+    # The optimiser's class and settings, or None for the usual AdamW.
+    optimizer: dict[str, str] | None = None
     base: str | None = None  # a hash of the frozen parameters, if they are left out
     own_loss: bool = False
 
