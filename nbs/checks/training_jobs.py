@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
+from unittest.mock import patch
 
 import torch
 
 from decoder_nb import GPT, Config, EncoderDecoder, generate, train
+from decoder_nb.training.data import ExampleData
 from decoder_nb.training.loop import Schedule, usual_loss
 from decoder_nb.training.muon import muon_for
 
@@ -105,7 +108,15 @@ def translator(out, stop=None, parallel="ddp"):
     options = dict(steps=10, batch_size=7, accumulation=2, learning_rate=1e-2)
     options |= dict(validation=data[:5], validate_every=2, parallel=parallel)
     options |= dict(resume=os.path.exists(f"{out}/metrics.jsonl"))
-    train(model, data, out, on_step=lambda _, row: row["step"] == stop, **options)
+    batch = ExampleData.batch
+
+    def batch_or_fail(examples, step, *rest):  # so that the last save is a periodic one
+        if step == stop:
+            raise InterruptedError
+        return batch(examples, step, *rest)
+
+    with patch.object(ExampleData, "batch", batch_or_fail), suppress(InterruptedError):
+        train(model, data, out, save_every=5, **options)
 
 
 def mixture(out, parallel="ddp"):

@@ -14,6 +14,7 @@ import torch
 
 import decoder_nb
 from decoder_nb import GPT, Config, EncoderDecoder, VisionConfig
+from decoder_nb.model.vision import ImageEncoder
 from decoder_nb.testing import randomize
 
 IDS = torch.tensor([[1, 2, 3, 4, 5]])
@@ -36,7 +37,7 @@ STEPS, STOP = 4, 2
 def logits(model):
     memory = None
     if isinstance(model, EncoderDecoder):
-        reads_pictures = hasattr(model.encoder, "picture_shape")
+        reads_pictures = isinstance(model.encoder, ImageEncoder)
         memory = model.encode(PICTURE if reads_pictures else IDS)
     return model.eval()(IDS, memory=memory).detach()
 
