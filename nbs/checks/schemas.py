@@ -62,9 +62,9 @@ def finished(write):
     return [text for number, text in enumerate(texts, 1) if number not in cut]
 
 
-def check_schemas(lm, n_new):
+def check_schemas(lm, n_new, schemas=SCHEMAS):
     n_finished = n_written = 0
-    for seed, schema in enumerate(SCHEMAS):
+    for seed, schema in enumerate(schemas):
         options = dict(json_schema=schema, temperature=1.5, seed=seed, max_new_tokens=n_new)
         prompts = ["The cat, as JSON:", "", "Walk on the mat.\n", "{"]
         texts = finished(lambda o=options, p=prompts: lm.generate(p, **o))
