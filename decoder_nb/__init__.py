@@ -14,7 +14,7 @@ _HOMES = {
     "model.attention": ["MultiHeadAttention", "attend"],
     "model.cross_attention": ["CrossAttention", "Memory"],
     "model.block": ["DecoderBlock"],
-    "model.config": ["Config"],
+    "model.config": ["Config", "VisionConfig"],
     "model.gpt": ["GPT", "next_token_loss"],
     "model.cache": ["KVCache"],
     "model.encoder_decoder": ["EncoderDecoder"],
@@ -24,7 +24,7 @@ _HOMES = {
     "pretrained.loading": ["load_model", "load_tokenizer"],
     "text.pipeline": ["Pipeline", "load"],
     "plots": ["plot_attention", "plot_next_token", "plot_losses"],
-    "model.vision": ["VisionConfig"],
+    "model.promises": ["check_decoder"],
     "pretrained.gpt2": ["PRESETS"],
     "pretrained.saving": ["save_model"],
     "training.data": ["Example"],
@@ -69,7 +69,8 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
     from .plots import plot_attention as plot_attention
     from .plots import plot_next_token as plot_next_token
     from .plots import plot_losses as plot_losses
-    from .model.vision import VisionConfig as VisionConfig
+    from .model.config import VisionConfig as VisionConfig
+    from .model.promises import check_decoder as check_decoder
     from .pretrained.gpt2 import PRESETS as PRESETS
     from .pretrained.saving import save_model as save_model
     from .training.data import Example as Example

@@ -161,7 +161,7 @@ def add_help(name: str, thing: Any) -> None:
         example=listed["example"].strip(),
     )(thing)
     if inspect.isclass(thing):
-        for member_name, member in vars(thing).items():
+        for member_name, member in inspect.getmembers_static(thing):
             function = member.fget if isinstance(member, property) else member
             add_help(f"{name}.{member_name}", function)
             if isinstance(member, property):  # it has a copy of its function's docstring

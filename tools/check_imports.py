@@ -10,10 +10,11 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent / "decoder_nb"
 MOST_LOOSE = 7
-FOR_ALL = {"guards", "parts"}  # any other layer may import these
+FOR_ALL = {"guards", "changed", "parts"}  # any other layer may import these
 MAY_IMPORT = {
     "guards": set(),
-    "parts": set(),
+    "changed": set(),
+    "parts": {"changed"},
     "manual": set(),
     "files": set(),
     "model": set(),
@@ -82,7 +83,9 @@ def wrong_layers(sources: Sources) -> Iterator[str]:
         if layer not in MAY_IMPORT:
             yield f"{module}: move it into a package, or give it a line in MAY_IMPORT."
             continue
-        allowed = {layer} if layer in FOR_ALL else {layer, *MAY_IMPORT[layer], *FOR_ALL}
+        allowed = {layer, *MAY_IMPORT[layer]}
+        if layer not in FOR_ALL:
+            allowed |= FOR_ALL
         for target in sorted(imported):
             if target == PACKAGE.name or target.split(".")[1] not in allowed:
                 yield f"{module}: {layer} may not import {target}."

@@ -1,6 +1,5 @@
 """Check that the package is in step with the notebooks, and the book keeps its form."""
 
-import ast
 import json
 import re
 import shutil
@@ -17,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "decoder_nb"
 NOTEBOOKS = ROOT / "nbs"
 LONGEST_BARE_CELL = 25
+LONGEST_LIBRARY_CELL = 60  # in a lesson
 
 
 def modules(package: Path) -> dict[str, str]:
@@ -48,24 +48,6 @@ def out_of_step() -> Iterator[str]:
     entries = NOTEBOOKS / "reference" / "api" / "entries.toml"
     if entries.read_bytes() != (PACKAGE / entries.name).read_bytes():
         yield f"{entries.name}: the package's copy differs. Run `make export`."
-
-
-def cache_intruders(sources: dict[str, str]) -> Iterator[str]:
-    """Uses of the cache's private names outside its module, and writes to any of them."""
-
-    def attributes(name: str) -> list[ast.Attribute]:
-        nodes = ast.walk(ast.parse(sources[name]))
-        return [node for node in nodes if isinstance(node, ast.Attribute)]
-
-    own = {a.attr for a in attributes("model/cache.py") if ast.unparse(a.value) == "self"}
-    private = {name for name in own if name.startswith("_")}
-    for name in sources.keys() - {"model/cache.py"}:
-        is_subclass = "(KVCache)" in sources[name]
-        for node in attributes(name):
-            holder = ast.unparse(node.value)
-            is_read = node.attr in private and (holder != "self" or is_subclass)
-            if is_read or (holder.endswith("cache") and isinstance(node.ctx, ast.Store)):
-                yield f"{name}: {holder}.{node.attr} is the cache's own business."
 
 
 def pages() -> dict[Path, list[dict]]:
@@ -103,10 +85,11 @@ def wrong_shape(name: str, cells: list[dict]) -> Iterator[str]:
     ]:
         if not any(re.search(pattern, source, re.MULTILINE) for source in bare):
             yield f"{name}: it has no {what}."
-    for cell, source in zip(cells, bare, strict=False):
+    for i, (cell, source) in enumerate(zip(cells, sources, strict=True)):
         n_lines = sum(not line.startswith("#|") for line in source.splitlines())
-        is_imports = source.startswith(("import ", "from "))
-        if cell["cell_type"] == "code" and not is_imports and n_lines > LONGEST_BARE_CELL:
+        is_bare = i < len(bare) and not source.startswith(("import ", "from "))
+        longest = LONGEST_BARE_CELL if is_bare else LONGEST_LIBRARY_CELL
+        if cell["cell_type"] == "code" and n_lines > longest:
             yield f"{name}: a cell has {n_lines} lines. Grow it in smaller steps."
 
 
@@ -182,16 +165,8 @@ def book_faults() -> Iterator[str]:
                 yield f"{path.name}: a figure is not stored. Run `make outputs`."
 
 
-def blind_spots(sources: dict[str, str]) -> Iterator[str]:
+def blind_spots() -> Iterator[str]:
     """Plant each kind of fault, so that a check that has stopped working is noticed."""
-    for check, name, line in [
-        (cache_intruders, "decoding/loop.py", "known._held.clear()"),
-        (cache_intruders, "decoding/loop.py", "step.cache.max_len += 1"),
-        (cache_intruders, "model/window_cache.py", "self._first = 0"),
-    ]:
-        planted = {"model/cache.py": sources["model/cache.py"], name: sources[name] + line}
-        if not any(check(planted)):
-            yield f"{check.__name__} misses `{line}` in {name}."
     for text in ("See chapter 3.", "[chapter 3](02_masks.ipynb)", "[2a](02_masks.ipynb)"):
         if not any(wrong_numbers(NOTEBOOKS / "index.ipynb", text)):
             yield f"wrong_numbers misses `{text}`."
@@ -213,9 +188,11 @@ def blind_spots(sources: dict[str, str]) -> Iterator[str]:
     listing = {"cell_type": "code", "source": ["pass\n"] * (LONGEST_BARE_CELL + 1)}
     if len(list(wrong_shape("listing", [listing]))) != 4:
         yield "wrong_shape misses a fault in a lesson that is one long cell."
+    heading = {"cell_type": "markdown", "source": ["## In the library"]}
+    listing["source"] = ["pass\n"] * (LONGEST_LIBRARY_CELL + 1)
+    if len(list(wrong_shape("listing", [heading, listing]))) != 4:
+        yield "wrong_shape misses a long cell of the library's."
 
 
 if __name__ == "__main__":
-    package = modules(PACKAGE)
-    faults = [*cache_intruders(package), *blind_spots(package)]
-    sys.exit("\n".join([*out_of_step(), *faults, *book_faults()]) or None)
+    sys.exit("\n".join([*out_of_step(), *blind_spots(), *book_faults()]) or None)

@@ -290,7 +290,8 @@ def first_failure(sources: dict[str, str], first: list[str]) -> tuple[str, str] 
         copy = Path(folder)
         for name in ("decoder_nb", "nbs"):
             shutil.copytree(ROOT / name, copy / name)
-        shutil.copy(ROOT / "pyproject.toml", copy)
+        for name in ("pyproject.toml", "CHANGELOG.md"):
+            shutil.copy(ROOT / name, copy)
         for module, source in sources.items():
             (copy / "decoder_nb" / module).write_text(source, encoding="utf-8")
         renew_checksum(copy)

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import torch
 
-from ..decoding.generation import finish, search
+from ..decoding.generation import complete
 from ..decoding.options import Options
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from ..speed.limits import arithmetic, bandwidth, bytes_per_step, seconds
@@ -32,7 +32,7 @@ def measure_speed(
     def taken(n: int) -> float:
         # None of the model's own settings: no end token, beams or sampling.
         request = [prompt] * batch_size, None, Options(max_new_tokens=n, bos_token_id=0)
-        return seconds(lambda: finish(search(model, *request)), device, repeats=3)
+        return seconds(lambda: complete(model, *request), device, repeats=3)
 
     speed = batch_size * (max_new_tokens - 1) / max(taken(max_new_tokens) - taken(1), 1e-9)
     bytes_a_second = bandwidth(device)

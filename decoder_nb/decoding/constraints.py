@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from os.path import commonprefix
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -24,7 +24,12 @@ from .grammars import check_it_ends, grammar, read_schema
 from .loop import Completion
 from .options import Options
 from .rules import as_list
+from .stopping import Spelling
 from ..guards import check_tokens
+from ..model.gpt import GPT
+
+if TYPE_CHECKING:  # it is imported when a constraint is first asked for
+    from llguidance import LLMatcher
 
 # %% ../../nbs/library/decoding/constraints.ipynb #ed06d7dc
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -32,13 +37,12 @@ _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE}
 _BYTE_OF |= {chr(256 + i): b for i, b in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
 
 
-def token_bytes(tokenizer: Any, vocab_size: int) -> list[bytes]:
+def token_bytes(tokenizer: Spelling, vocab_size: int) -> list[bytes]:
     "What each token adds to a text."
-    backend, special = tokenizer.backend, tokenizer.special_tokens()
-    is_byte_level, added = (
-        "ByteLevel" in str(backend.decoder),
-        backend.get_added_tokens_decoder(),
-    )
+    backend = tokenizer.backend
+    special = tokenizer.special_tokens()
+    added = backend.get_added_tokens_decoder()
+    is_byte_level = "ByteLevel" in str(backend.decoder)
     # After a letter, a token keeps the space that it might lose at the start of a text.
     lead = list(islice((i for i in range(vocab_size) if backend.decode([i]).isalnum()), 1))
 
@@ -48,12 +52,10 @@ def token_bytes(tokenizer: Any, vocab_size: int) -> list[bytes]:
             return bytes.fromhex(piece[3:5])
         if piece is None or token in special:
             return b""
+        if is_byte_level and token in added:
+            return piece.encode()
         if is_byte_level:
-            return (
-                piece.encode()
-                if token in added
-                else bytes(map(_BYTE_OF.__getitem__, piece))
-            )
+            return bytes(_BYTE_OF[character] for character in piece)
         return backend.decode([*lead, token])[len(backend.decode(lead)) :].encode()
 
     return list(map(spell, range(vocab_size)))
@@ -62,14 +64,15 @@ def token_bytes(tokenizer: Any, vocab_size: int) -> list[bytes]:
 class Vocabulary:
     "A model's tokens, in the form that `llguidance` reads."
 
-    def __init__(self, tokenizer: Any, size: int, ends: tuple[int, ...]) -> None:
+    def __init__(self, tokenizer: Spelling, size: int, ends: tuple[int, ...]) -> None:
         from llguidance import LLTokenizer, TokenizerWrapper
 
         self.spellings = [*token_bytes(tokenizer, size), b""]
         for end in ends:
             self.spellings[end] = b""
         self.tokens = [s or b"\xff<%d>" % i for i, s in enumerate(self.spellings)]
-        self.bos_token_id, self.eos_token_id = None, size
+        self.bos_token_id = None
+        self.eos_token_id = size
         self.tree = LLTokenizer(TokenizerWrapper(self), eos_token=[size, *ends])
         self.known = set(self.spellings)
 
@@ -87,8 +90,9 @@ _vocabulary = lru_cache(maxsize=4)(Vocabulary)
 class Guide:
     "Follows one row of a batch through a grammar."
 
-    def __init__(self, matcher: Any) -> None:
-        self.matcher, self.read = matcher, list[int]()
+    def __init__(self, matcher: "LLMatcher") -> None:
+        self.matcher = matcher
+        self.read: list[int] = []
 
     def _follow(self, tokens: list[int]) -> bool:
         "Go to the end of `tokens`. False if the grammar does not lead there."
@@ -134,25 +138,30 @@ class Constraint:
     def __init__(self, kind: str, given: Any, vocabulary: Vocabulary, lead: str) -> None:
         from llguidance import LLMatcher, LLParserLimits
 
-        given = read_schema(given) if kind == "json_schema" else given
-        rules, limits = grammar(kind, given, lead), LLParserLimits(verbose_errors=False)
+        if kind == "json_schema":
+            given = read_schema(given)
+        rules = grammar(kind, given, lead)
+        limits = LLParserLimits(verbose_errors=False)
         self.start = LLMatcher(vocabulary.tree, rules, log_level=0, limits=limits)
-        self.spellings, self.n_lead = vocabulary.spellings, len(lead)
+        self.spellings = vocabulary.spellings
+        self.n_lead = len(lead)
         self.guide().barred([self.spellings.index(b" ")] if lead else [])
         if kind == "json_schema":
             check_it_ends(given)
-        for character in sorted(set("".join(given))) if kind == "choices" else ():
-            if not vocabulary.can_spell(character):
-                raise ValueError(
-                    f"A choice has {character!r}, which the model cannot write."
-                )
+        if kind == "choices":
+            for letter in sorted(set("".join(given))):
+                if not vocabulary.can_spell(letter):
+                    raise ValueError(
+                        f"A choice has {letter!r}, which the model cannot write."
+                    )
 
     def guide(self) -> Guide:
         return Guide(self.start.deep_copy())
 
     def stream(self, prompt: Sequence[int], ids: Iterable[int]) -> Iterator[str]:
         "The text in pieces. One that was cut inside a character goes without it."
-        decoder, skip = codecs.getincrementaldecoder("utf-8")(), self.n_lead
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        skip = self.n_lead
         for token in ids:
             if piece := decoder.decode(self.spellings[token][skip:]):
                 yield piece
@@ -163,12 +172,13 @@ class Constraint:
 
 # %% ../../nbs/library/decoding/constraints.ipynb #d646b80b
 def constrain(
-    options: Options, asked: dict[str, Any], tokenizer: Any, model: Any, stops: Any
+    options: Options, asked: dict[str, Any], tokenizer: Spelling, model: GPT, stops: object
 ) -> Options:
     "`options`, with the one constraint that was `asked` for. `model` is the decoder."
     if len(asked) > 1:
         raise ValueError(f"Choose one constraint, not {' and '.join(asked)}.")
-    [(kind, given)], ends = asked.items(), tuple(as_list(options.eos_token_id))
+    [(kind, given)] = asked.items()
+    ends = tuple(as_list(options.eos_token_id))
     check_tokens(ends, "eos_token_id", model.config.vocab_size)
     never = tokenizer.special_tokens().keys() - set(ends)  # so banning one does no harm
     at_odds = {
@@ -188,7 +198,7 @@ def constrain(
         )
     vocabulary = _vocabulary(tokenizer, model.config.vocab_size, ends)
     drops_space = "Metaspace" in str(tokenizer.backend.decoder) and b" " in vocabulary.known
-    lead = " " * (model.config.cross_attention and drops_space)
+    lead = " " if model.config.cross_attention and drops_space else ""
     constraint = Constraint(kind, given, vocabulary, lead)
     return replace(options, constraint=constraint, forced_eos_token_id=())
 
@@ -206,9 +216,10 @@ def reporting_cuts(
         yield last
     for i, [done] in enumerate(last):
         if done.finish_reason == "length":
+            which = f"Output {places[i] + 1}" if places else "The output"
             warnings.warn_explicit(
-                f"{f'Output {places[i] + 1}' if places else 'The output'} was cut at "
-                f"{len(done.tokens)} tokens, before it was complete. Raise max_new_tokens.",
+                f"{which} was cut at {len(done.tokens)} tokens, before it was complete. "
+                "Raise max_new_tokens.",
                 category=CutShort,
                 filename="decoder_nb",
                 lineno=0,

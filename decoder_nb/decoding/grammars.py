@@ -19,9 +19,12 @@ def _can_end(schema: Any, endless: dict[str, Any]) -> bool:
     needed = list(schema.get("allOf", ()))
     if schema.get("type") == "object":
         needed += map(schema.get("properties", {}).get, schema.get("required", ()))
-    if schema.get("type") == "array" and (n := int(schema.get("minItems", 0))):
-        first = schema.get("prefixItems", [])[:n]
-        needed += first + [schema.get("items")] * (len(first) < n)
+    if schema.get("type") == "array":
+        n_items = int(schema.get("minItems", 0))
+        first = schema.get("prefixItems", [])[:n_items]
+        needed += first
+        if len(first) < n_items:
+            needed.append(schema.get("items"))
     either = schema.get("anyOf") or schema.get("oneOf") or [True]
     return (
         schema.get("$ref") not in endless
@@ -30,10 +33,10 @@ def _can_end(schema: Any, endless: dict[str, Any]) -> bool:
     )
 
 
-def check_it_ends(schema: Any) -> None:
+def check_it_ends(schema: dict[str, Any]) -> None:
     "Refuse a schema, valid otherwise, that only an endless value would fit."
     endless = {"#": schema}  # until shown otherwise
-    for key in ("$defs", "definitions") if isinstance(schema, dict) else ():
+    for key in ("$defs", "definitions"):
         endless |= {f"#/{key}/{name}": part for name, part in schema.get(key, {}).items()}
     try:
         while found := [name for name, part in endless.items() if _can_end(part, endless)]:
@@ -58,7 +61,8 @@ def read_schema(given: Any) -> dict[str, Any]:
         raise ValueError(f"json_schema must be a dictionary or its JSON: {error}") from None
     if not isinstance(schema, dict | bool):
         raise ValueError(f"json_schema must be a dictionary, not {type(schema).__name__}.")
-    schema = schema if isinstance(schema, dict) else {"allOf": [schema]}
+    if isinstance(schema, bool):
+        schema = {"allOf": [schema]}
     if schema and _SHAPES.isdisjoint(schema):  # then even 1.0 would fit it
         raise ValueError(
             f'json_schema has no "type", only {list(schema)!s:.80}. Add one, unwrap '

@@ -15,20 +15,21 @@ from torch import Tensor
 
 from ..guards import PAD
 
-# %% ../../nbs/13_sampling.ipynb #69d1415f
+# %% ../../nbs/13_sampling.ipynb #def57ae3
 def keep_top_k(logits: Tensor, k: int) -> Tensor:
     "Keep the `k` best tokens, and any that tie with the last of them."
     cutoff = logits.topk(min(k, logits.shape[-1])).values[..., -1:]
     return logits.masked_fill(logits < cutoff, -torch.inf)
 
-
+# %% ../../nbs/13_sampling.ipynb #3c661a15
 def keep_top_p(logits: Tensor, p: float) -> Tensor:
     "Keep the fewest tokens that hold a share `p` of the probability."
     # Adding from the smallest up keeps the tail from being lost to rounding.
-    rising, order = logits.sort(dim=-1)
+    rising, order = logits.sort(dim=-1, stable=True)
     in_tail = rising.softmax(dim=-1).cumsum(dim=-1) <= 1 - p
     in_tail[..., -1] = False
-    return logits.masked_fill(in_tail.scatter(-1, order, in_tail), -torch.inf)
+    dropped = in_tail.scatter(-1, order, in_tail)
+    return logits.masked_fill(dropped, -torch.inf)
 
 
 def keep_min_p(logits: Tensor, p: float) -> Tensor:
@@ -65,10 +66,12 @@ def places_of(ids: Tensor) -> tuple[Tensor, Tensor]:
 
 def penalize_repeats(ids: Tensor, logits: Tensor, penalty: float) -> Tensor:
     "Lower the logit of every token in `ids`, once, by a factor of `penalty`."
-    seen = logits[places := places_of(ids)]
-    return logits.index_put(places, torch.where(seen > 0, seen / penalty, seen * penalty))
+    places = places_of(ids)
+    seen = logits[places]
+    lowered = torch.where(seen > 0, seen / penalty, seen * penalty)
+    return logits.index_put(places, lowered)
 
-# %% ../../nbs/13_sampling.ipynb #edd07ffd
+# %% ../../nbs/13_sampling.ipynb #f14029d7
 def ban_endings(ids: Tensor, logits: Tensor, runs: Tensor) -> Tensor:
     "Forbid any token that would complete one of `runs`, (batch or 1, n_runs, n)."
     n_before = runs.shape[-1] - 1
@@ -77,10 +80,12 @@ def ban_endings(ids: Tensor, logits: Tensor, runs: Tensor) -> Tensor:
     banned = torch.where(matches, runs[..., -1], PAD)
     return logits.index_put(places_of(banned), logits.new_tensor(-torch.inf))
 
-
+# %% ../../nbs/13_sampling.ipynb #04ba54a9
 def ban_repeated_ngrams(ids: Tensor, logits: Tensor, n: int) -> Tensor:
     "Forbid any token that would repeat a run of `n` tokens."
-    return logits if ids.shape[1] < n else ban_endings(ids, logits, ids.unfold(1, n, 1))
+    if ids.shape[1] < n:
+        return logits
+    return ban_endings(ids, logits, ids.unfold(1, n, 1))
 
 
 def ban_sequences(

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .loop import Stepper
-from ..guards import TooLong, check_tokens
+from ..guards import CannotGoBack, TooLong, check_tokens
 from ..model.cache import KVCache
 from ..model.cross_attention import Memory
 from ..model.gpt import GPT
@@ -46,15 +46,22 @@ def answer_log_probs(
     "For each answer, its tokens' log-probabilities after `prompt`, which is read once."
     for ids in (prompt, *answers):
         check_tokens(ids, "The text", model.config.vocab_size)
-    start, longest = len(prompt), len(prompt) + max(map(len, answers), default=0)
-    if longest > (context := model.config.max_len or longest):
+    start = len(prompt)
+    longest = start + max(map(len, answers), default=0)
+    context = model.config.max_len
+    if context is not None and longest > context:
         raise TooLong(f"{longest} tokens do not fit the model's context of {context}.")
-    memory = Memory(memory) if isinstance(memory, Tensor) else memory
-    # A window's cache may have forgotten the prompt's end. A plain one can always back up.
-    cache = (KVCache if len(answers) > 1 else model.new_cache)(1, longest)
-    step, results = Stepper(model, [prompt[:1]], memory, cache), []
+    if isinstance(memory, Tensor):
+        memory = Memory(memory)
+    # A window's cache would forget the prompt's end, to which each answer goes back.
+    cache = KVCache(1, longest) if len(answers) > 1 else model.new_cache(1, longest)
+    step = Stepper(model, [prompt[:1]], memory, cache, may_change=False)
+    results = []
     for answer in answers:
-        step.rewind(start - 1)  # the prompt's last token predicts the answer's first
+        try:
+            step.rewind(start - 1)  # the prompt's last token predicts the answer's first
+        except CannotGoBack:  # a recurrent state has to read the prompt again
+            step.rewind(0)
         text = step.ids.new_tensor([[*prompt, *answer]])
         scores = text.new_empty(text.shape[1], dtype=torch.float32)
         for first in range(start, len(scores), SCORED_AT_ONCE):
@@ -74,19 +81,26 @@ def perplexity(
     stride: int | None = None,  # half the window by default
 ) -> float:
     "The perplexity of a text of any length. Every token but the first is scored once."
-    if (context := window or model.config.max_len) is None:
-        context = max(len(ids := list(ids)), 2)
-    window, most = context if window is None else window, model.config.max_len or context
-    stride = window // 2 if stride is None else stride
+    if window is None:
+        window = model.config.max_len
+    if window is None:  # the context has no limit, so the whole text is one window
+        ids = list(ids)
+        window = max(len(ids), 2)
+    if stride is None:
+        stride = window // 2
+    most = model.config.max_len or window
     if not 1 <= stride < window <= most:
         raise ValueError(f"Need 1 <= stride < window <= {most}, not {stride} and {window}.")
     unread = iter(ids)
     seen = list(islice(unread, window))
     if len(seen) < 2:
         raise ValueError("Perplexity needs a text of at least two tokens.")
-    total, n_scored, start = 0.0, 0, 1
+    total = 0.0
+    n_scored = 0
+    start = 1
     while start < len(seen):
         total += token_log_probs(model, seen, start=start).double().sum().item()
         n_scored += len(seen) - start
-        seen, start = seen[stride:] + list(islice(unread, stride)), window - stride
+        seen = seen[stride:] + list(islice(unread, stride))
+        start = window - stride
     return math.exp(-total / n_scored)

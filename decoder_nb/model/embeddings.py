@@ -24,15 +24,18 @@ class SinusoidalPositions(nn.Module):
         super().__init__()
         if d_model % 2:
             raise ValueError(f"Sinusoids come in pairs, but d_model={d_model} is odd.")
-        self.d_model, self.base = d_model, base
-        self.interleaved, self.offset = interleaved, offset
+        self.d_model = d_model
+        self.base = base
+        self.interleaved = interleaved
+        self.offset = offset
 
     def forward(self, positions: Tensor) -> Tensor:
         pairs = torch.arange(0, self.d_model, 2, device=positions.device)
-        angles = (positions[..., None] + self.offset) * self.base ** (-pairs / self.d_model)
-        # Stacking adds an axis: (pairs, 2) flattens to sin, cos, ...; (2, pairs) to halves.
-        pair_axis = -1 if self.interleaved else -2
-        return torch.stack([angles.sin(), angles.cos()], dim=pair_axis).flatten(-2)
+        speeds = self.base ** (-pairs / self.d_model)
+        angles = (positions[..., None] + self.offset) * speeds
+        if self.interleaved:  # (pairs, 2) flattens to sin, cos, sin, cos
+            return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)
+        return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 # %% ../../nbs/05_embeddings.ipynb #d7a6a449
 class LearnedPositions(nn.Embedding):
@@ -60,7 +63,9 @@ class TokenEmbedding(nn.Module):
     ) -> None:
         super().__init__()
         self.tokens = nn.Embedding(vocab_size, d_model)
-        self.positions, self.scale, self.norm = positions, scale, norm
+        self.positions = positions
+        self.scale = scale
+        self.norm = norm
 
     @property
     def vocab_size(self) -> int:
@@ -76,4 +81,6 @@ class TokenEmbedding(nn.Module):
             if positions is None:
                 positions = torch.arange(ids.shape[1], device=ids.device)
             x = x + self.positions(positions).to(x.dtype)
-        return x if self.norm is None else self.norm(x)
+        if self.norm is not None:
+            x = self.norm(x)
+        return x

@@ -16,8 +16,12 @@ def route(
     normalize: bool = True,  # make a token's shares sum to 1
 ) -> tuple[Tensor, Tensor]:  # each (tokens, n_chosen)
     "The shares of each token's best experts, and which experts those are."
-    shares, chosen = scores.float().softmax(dim=-1).topk(n_chosen)
-    return shares / shares.sum(dim=-1, keepdim=True) if normalize else shares, chosen
+    # Among equals a stable sort takes the first, where `topk` may take any.
+    shares, chosen = scores.float().softmax(dim=-1).sort(descending=True, stable=True)
+    shares, chosen = shares[..., :n_chosen], chosen[..., :n_chosen]
+    if normalize:
+        shares = shares / shares.sum(dim=-1, keepdim=True)
+    return shares, chosen
 
 # %% ../../nbs/25_experts.ipynb #3ba075d2
 class MixtureOfExperts(nn.Module):
@@ -33,7 +37,8 @@ class MixtureOfExperts(nn.Module):
         # It is tiny, and a small change to its scores would send a token elsewhere.
         vars(self.router).update(may_quantize=False, may_adapt=False)
         self.experts = nn.ModuleList(experts)
-        self.n_chosen, self.normalize = n_chosen, normalize
+        self.n_chosen = n_chosen
+        self.normalize = normalize
 
     def forward(self, x: Tensor) -> Tensor:
         tokens = x.reshape(-1, x.shape[-1])
@@ -41,9 +46,12 @@ class MixtureOfExperts(nn.Module):
         order = chosen.flatten().argsort(stable=True)  # the visits, expert by expert
         counts = chosen.flatten().bincount(minlength=len(self.experts)).tolist()
         rows = order // self.n_chosen  # the token that pays each visit
-        piles = zip(self.experts, tokens.index_select(0, rows).split(counts), strict=True)
+        piles = tokens.index_select(0, rows).split(counts)
         # In training an idle expert runs on no rows, so that it too has a gradient.
         learning = self.training and torch.is_grad_enabled()
-        answers = torch.cat([f(pile) for f, pile in piles if len(pile) or learning])
-        answers = (answers * shares.flatten()[order, None]).to(x.dtype)
-        return torch.zeros_like(tokens).index_add_(0, rows, answers).view(x.shape)
+        answers = []
+        for expert, pile in zip(self.experts, piles, strict=True):
+            if len(pile) or learning:
+                answers.append(expert(pile))
+        weighted = (torch.cat(answers) * shares.flatten()[order, None]).to(x.dtype)
+        return torch.zeros_like(tokens).index_add_(0, rows, weighted).view(x.shape)

@@ -5,18 +5,21 @@
 # %% auto #0
 __all__ = ['Stack', 'initialize', 'GPT', 'next_token_loss']
 
-# %% ../../nbs/07_gpt.ipynb #0124057a
-from collections.abc import Sequence
+# %% ../../nbs/07_gpt.ipynb #191f45c6
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from itertools import cycle, islice
 from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..guards import PAD, check_mask, pad_left, real_tokens, token_rows
+from ..guards import check_mask, pad_sources, real_tokens
 from .cache import KVCache
+from .calling import Caller
 from decoder_nb.model.config import (
     Config,
+    VisionConfig,
     make_block,
     make_embedding,
     make_norm,
@@ -25,66 +28,74 @@ from decoder_nb.model.config import (
 from .cross_attention import Memory
 from .step import Step, plan_step
 from .window_cache import WindowCache
-from ..parts import Dropout
 
-# %% ../../nbs/07_gpt.ipynb #50b440f6
+# %% ../../nbs/07_gpt.ipynb #62e9d4d9
 class Stack(nn.Module):
     "Embedding and blocks: ids to a vector for each. Without `causal`, an encoder."
 
-    vision: Any = None  # the shape of the pictures that it reads, if it does
-    plan: Any = plan_step  # the half of a call that asks questions
+    vision: VisionConfig | None = None  # the shape of the pictures that it reads, if any
 
     def __init__(self, config: Config, causal: bool = True) -> None:
         super().__init__()
         self.config = config
         self.embedding = make_embedding(config)
         self.relation = make_relation(config, causal)
-        self.dropout = Dropout(config.dropout)
-        kinds = islice(cycle(self.kinds), config.n_layers)
+        self.dropout = nn.Dropout(config.dropout)
+        kinds = islice(cycle(config.kinds), config.n_layers)
         self.blocks = nn.ModuleList(make_block(config, kind, causal) for kind in kinds)
         self.norm = make_norm(config) if config.pre_norm else nn.Identity()
         initialize(self, config.n_layers)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "config":  # resolved here, and so never out of date
-            self.kinds = value.layers()
+    def forward(
+        self,
+        ids: Tensor,  # (batch, time)
+        padding_mask: Tensor | None = None,
+        memory: Memory | Tensor | None = None,
+        cache: KVCache | None = None,
+    ) -> Tensor:  # (batch, time, d_model)
+        with self.plan(ids, padding_mask, memory, cache) as step:
+            return self.run(step)
+
+    def plan(
+        self,
+        ids: Tensor,
+        padding_mask: Tensor | None,
+        memory: Memory | Tensor | None,
+        cache: KVCache | None,
+    ) -> AbstractContextManager[Step]:
+        "The half of a call that checks, and works out positions and masks."
+        return plan_step(self, ids, padding_mask, memory, cache)
 
     def run(self, step: Step) -> Tensor:
         "The half of a call that is only arithmetic."
         x = self.dropout(self.embedding(step.inputs, step.positions))
-        terms = self.relation(step.positions, step.key_positions) if self.relation else {}
+        terms = {}
+        if self.relation is not None:
+            terms = self.relation(step.positions, step.key_positions)
         for block, mask in zip(self.blocks, cycle(step.masks)):
             x = block(x, mask, step.memory, step.cache, **terms)
         return self.norm(x)
 
-    def forward(
-        self, ids: Tensor, padding_mask: Any = None, memory: Any = None, cache: Any = None
-    ) -> Tensor:  # (batch, time, d_model); the arguments are those of `GPT`
-        with self.plan(ids, padding_mask, memory, cache) as step:
-            return self.run(step)
+    def prepare(self, sources: Sequence[object]) -> tuple[Tensor, Tensor | None]:
+        "For an encoder: lists of ids as the `ids` and `padding_mask` of one call."
+        return pad_sources(sources, self.config.vocab_size, next(self.parameters()).device)
 
-    def prepare(self, sources: Sequence[Any]) -> tuple[Tensor, Tensor | None]:
-        "Lists of ids as one batch, padded on the left, and its mask if it needs one."
-        rows = token_rows(sources, self.config.vocab_size)
-        if not all(rows):
-            raise ValueError("A source is empty: the encoder needs at least one token.")
-        ids = pad_left(rows, next(self.parameters()).device)
-        return ids.clamp(min=0), ids != PAD if PAD in ids else None
-
-# %% ../../nbs/07_gpt.ipynb #97fa1101
+# %% ../../nbs/07_gpt.ipynb #55f6f7fd
 def initialize(model: nn.Module, n_layers: int, spread: float = 0.02) -> None:
     "Draw starting values for every linear layer and table in `model`."
-    parts: list[Any] = list(model.modules())
-    writers = {getattr(part, part.writer) for part in parts if hasattr(part, "writer")}
-    for part in parts:
+    writers = set()
+    for part in model.modules():
+        name = getattr(part, "writer", None)
+        if name is not None:
+            writers.add(part.get_submodule(name))
+    for part in model.modules():
         if isinstance(part, nn.Linear | nn.Embedding):
             shrink = (2 * n_layers) ** 0.5 if part in writers else 1
             nn.init.normal_(part.weight, std=spread / shrink)
         if isinstance(part, nn.Linear) and part.bias is not None:
             nn.init.zeros_(part.bias)
 
-# %% ../../nbs/07_gpt.ipynb #e040cc29
+# %% ../../nbs/07_gpt.ipynb #6d026b90
 class GPT(Stack):
     """A decoder: a causal stack, and a head that scores every possible next token.
 
@@ -92,7 +103,7 @@ class GPT(Stack):
     """
 
     has_encoder = False
-    decode_step: Any = None  # makes a faster stand-in for it, for one generation
+    decode_step: Callable[["GPT"], Caller] | None = None  # a faster way to generate, if any
 
     def __init__(
         self,
@@ -103,7 +114,7 @@ class GPT(Stack):
         initialize(self.head, config.n_layers)
         if config.tie_head:
             self.head.weight = self.embedding.tokens.weight
-        # What came with the checkpoint, if there was one.
+        # The JSON that came with the checkpoint, if there was one.
         self.checkpoint_settings: dict[str, Any] = {}
         self.generation_settings: dict[str, Any] = {}
 
@@ -132,8 +143,8 @@ class GPT(Stack):
 
         Raises ValueError for a size below 1.
         """
-        if all(kind.window for kind in self.kinds):
-            return WindowCache(batch_size, max_len, self.kinds[0].window)
+        if self.config.window is not None and all(self.config.window_pattern):
+            return WindowCache(batch_size, max_len, self.config.window)
         return KVCache(batch_size, max_len)
 
 # %% ../../nbs/07_gpt.ipynb #d1e5d1e9
@@ -158,4 +169,6 @@ def next_token_loss(
         scored = scored & targets[:, 1:]
     if not scored.any():
         raise ValueError("There is nothing to predict: no scored token follows a real one.")
-    return F.cross_entropy(logits[:, :-1][scored].float(), ids[:, 1:][scored].long())
+    predictions = logits[:, :-1][scored]
+    next_tokens = ids[:, 1:][scored]
+    return F.cross_entropy(predictions.float(), next_tokens.long())

@@ -20,19 +20,20 @@ def causal_mask(
 
     Raises ValueError for more queries than keys: the last query sees the last key.
     """
-    n_keys = n_queries if n_keys is None else n_keys
+    if n_keys is None:
+        n_keys = n_queries
     if not 0 <= n_queries <= n_keys:
         raise ValueError(f"Cannot line up {n_queries} queries with {n_keys} keys.")
     everything = torch.ones(n_queries, n_keys, dtype=torch.bool, device=device)
     return everything.tril(diagonal=n_keys - n_queries)
 
-# %% ../../nbs/02_masks.ipynb #a97e26e3
+# %% ../../nbs/02_masks.ipynb #dde118d5
 def token_positions(real: Tensor) -> Tensor:
     "Number the real tokens of each row of (batch, time) from 0, skipping padding."
     # Padding gets some valid number too. Nothing will look at it.
     return (real.cumsum(dim=-1) - 1).clamp(min=0)
 
-# %% ../../nbs/02_masks.ipynb #f002613a
+# %% ../../nbs/02_masks.ipynb #82d4843d
 def window_mask(
     query_positions: Tensor,  # (..., queries)
     key_positions: Tensor,  # (..., keys)

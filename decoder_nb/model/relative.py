@@ -34,7 +34,8 @@ class RelativeBias(nn.Module):
     ) -> None:
         super().__init__()
         self.table = nn.Embedding(n_buckets, n_heads)
-        self.max_distance, self.causal = max_distance, causal
+        self.max_distance = max_distance
+        self.causal = causal
 
     def forward(self, positions: Tensor, key_positions: Tensor) -> dict[str, Tensor]:
         "For (batch, queries) and (batch, keys), the keyword that attention takes."

@@ -7,39 +7,47 @@ __all__ = ['Rotary', 'stretch']
 
 # %% ../../nbs/21_rotary.ipynb #256efeae
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from .keywords import PositionTerms, Scaling
 
 # %% ../../nbs/21_rotary.ipynb #7925be34
 class Rotary(nn.Module):
     "Rotary positions, with feature i paired with feature i + d_head / 2."
 
-    def __init__(self, d_head: int, theta: float = 10000.0, scaling: Any = None) -> None:
+    def __init__(
+        self, d_head: int, theta: float = 10000.0, scaling: Scaling | None = None
+    ) -> None:
         "A larger `theta` makes the slow pairs slower. `scaling` is for `stretch`."
         super().__init__()
         if d_head % 2:
             raise ValueError(f"Rotary positions turn pairs, but d_head={d_head} is odd.")
-        self.d_head, self.theta, self.scaling = d_head, theta, scaling
+        self.d_head = d_head
+        self.theta = theta
+        self.scaling = scaling
 
     def speeds(self, device: torch.device | None = None) -> Tensor:
         "Radians for each position. Not a buffer, which `.to(torch.bfloat16)` would round."
         pairs = torch.arange(0, self.d_head, 2, device=device)
         speeds = 1 / self.theta ** (pairs / self.d_head)
-        return stretch(speeds, **self.scaling) if self.scaling else speeds
+        if self.scaling:
+            speeds = stretch(speeds, **self.scaling)
+        return speeds
 
-    def forward(self, positions: Tensor, key_positions: Any = None) -> dict[str, Callable]:
+    def forward(
+        self, positions: Tensor, key_positions: Tensor | None = None
+    ) -> PositionTerms:
         "For new tokens' `positions`, (batch, time), the keyword that attention takes."
         angles = positions[:, None, :, None] * self.speeds(positions.device)
         cos, sin = angles.cos(), angles.sin()
-        cos, sin = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+        cos = torch.cat([cos, cos], dim=-1)
+        sin = torch.cat([-sin, sin], dim=-1)
 
         def rotate(x: Tensor) -> Tensor:  # (batch, heads, time, d_head)
             partner = x.roll(x.shape[-1] // 2, dims=-1)  # swaps the two halves
-            turned = torch.addcmul(x * cos, partner, sin)
-            return turned if turned.dtype is x.dtype else turned.to(x.dtype)
+            return torch.addcmul(x * cos, partner, sin).to(x.dtype)
 
         return {"rotate": rotate}
 

@@ -14,17 +14,10 @@ from typing import Any
 
 from torch import nn
 
+from ..changed import class_of, is_stock, own_methods, patched_methods
 from ..model.config import Config
-from ..parts import plain_form
 
 # %% ../../nbs/library/pretrained/changes.ipynb #2045dbc7
-def _is_stock(thing: Any) -> bool:
-    "Whether a class or function is this package's or PyTorch's."
-    # A wrapper borrows its function's `__module__`, but not its globals.
-    home = getattr(thing, "__globals__", {}).get("__name__") or thing.__module__ or ""
-    return home.partition(".")[0] in ("decoder_nb", "torch", "contextlib")
-
-
 def _named(value: Any) -> str:
     if value is None or isinstance(value, int | float | str):
         return repr(value)
@@ -35,24 +28,13 @@ def _named(value: Any) -> str:
         return f"({', '.join(map(_named, items))})"
     if isinstance(value, partial):
         return f"{_named(value.func)} with {_named([*value.args, *value.keywords.items()])}"
-    thing = plain_form(getattr(value, "__func__", value))
+    thing = getattr(value, "__func__", value)
     thing = thing if inspect.isroutine(thing) or isinstance(thing, type) else type(thing)
-    if _is_stock(thing):
+    if is_stock(thing):
         return {"fused_attend": "attend", "FastLinear": "Linear"}.get(
             thing.__name__, thing.__name__
         )
     return f"your own {thing.__name__}"
-
-# %% ../../nbs/library/pretrained/changes.ipynb #d2c363f3
-_HARMLESS = {"__init__", "__module__", "__doc__", "__dict__", "__weakref__", "__repr__"}
-_HARMLESS |= {"__annotations__", "__firstlineno__", "__static_attributes__", "extra_repr"}
-
-
-def _class_of(part: nn.Module) -> type:
-    stock = next(filter(_is_stock, type(part).__mro__))
-    added = [kind for kind in type(part).__mro__ if kind not in stock.__mro__]
-    own = {name for kind in added for name in vars(kind)}
-    return type(part) if (own - _HARMLESS) & {*dir(stock)} else stock
 
 # %% ../../nbs/library/pretrained/changes.ipynb #aa412d11
 def _parts(part: Any, path: str, seen: dict[Any, str]) -> Iterator[tuple[str, Any, str]]:
@@ -70,31 +52,24 @@ def _layout(model: nn.Module) -> dict[str, str]:
         if first != path:
             found[path[:-1]] = f"shared with {first[:-1]}"
             continue
-        found[path[:-1] or "the model"] = _named(kind := _class_of(part))
+        kind = class_of(part)
+        found[path[:-1] or "the model"] = _named(kind)
         for name, tensor in (part._parameters | part._buffers).items():
             if tensor is not None and name not in part._non_persistent_buffers_set:
                 home = tensors.setdefault(id(tensor), path + name)
                 shape = f"a tensor of shape {tuple(tensor.shape)}"
                 found[path + name] = shape if home == path + name else f"shared with {home}"
-        for name, value in vars(part).items():
-            if name != "new_cache" and inspect.isroutine(getattr(kind, name, None)):
-                if getattr(value, "__func__", None) is not getattr(kind, name):
-                    found[path + name] = _named(value)
+        for name, method in own_methods(part, kind).items():
+            found[path + name] = _named(method)
     return found
 
 # %% ../../nbs/library/pretrained/changes.ipynb #064dfa8c
 def _patches(model: nn.Module) -> dict[str, str]:
-    classes = {kind for part in model.modules() for kind in type(part).__mro__}
-    return {
-        f"{kind.__name__}.{name}": _named(method)
-        for kind in sorted(filter(_is_stock, classes), key=str)
-        for name, method in vars(kind).items()
-        if inspect.isfunction(method) and not _is_stock(method)
-        if name == "forward" or kind.__module__.startswith("decoder_nb.")
-    }
+    patched = patched_methods({type(part) for part in model.modules()})
+    return {name: _named(method) for name, method in patched.items()}
 
 # %% ../../nbs/library/pretrained/changes.ipynb #4cee5f24
-_NO_EFFECT = {"training", "dropout", "p", "inplace", "kinds", "pieces", "decode_step"}
+_NO_EFFECT = {"training", "dropout", "p", "inplace", "pieces", "decode_step"}
 _NO_EFFECT |= {"checkpoint_settings", "generation_settings", "may_quantize", "may_adapt"}
 
 

@@ -18,12 +18,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from ..model.config import Config
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
 from ..model.gpt import GPT
 from ..model.vision import VisionConfig
+from ..parts import WithoutInitialization
 from .files import Readers
 
 # %% ../../nbs/library/pretrained/recipe.ipynb #b53b89aa
@@ -88,19 +88,9 @@ def activation(settings: dict[str, Any], key: str, default: str) -> str:
     return ours[name]
 
 # %% ../../nbs/library/pretrained/recipe.ipynb #585220e7
-class _SkipInitialization(TorchFunctionMode):
-    # Even on the meta device, a random fill imports PyTorch's compiler, which is slow.
-    def __torch_function__(
-        self, func: Callable, types: Any, args: tuple = (), kwargs: Any = None
-    ) -> Any:
-        if getattr(func, "__module__", None) == "torch.nn.init":
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **(kwargs or {}))
-
-
 def empty_model(recipe: Recipe) -> Model:
     "The recipe's model on the meta device."
-    with torch.device("meta"), _SkipInitialization():
+    with torch.device("meta"), WithoutInitialization():
         if recipe.encoder_config is None:
             return GPT(recipe.config)
         shared = recipe.share_embeddings

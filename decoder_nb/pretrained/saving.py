@@ -48,7 +48,7 @@ def _guesses(c: Config) -> Iterator[dict[str, Any]]:
     gpt2 |= dict(n_inner=c.d_ff, n_positions=c.max_len, layer_norm_epsilon=c.norm_eps)
     yield gpt2 | _family("gpt2", "GPT2LMHeadModel", activation_function=act)
 
-    d_ff, _, attention, _ = c.layers()[0]
+    d_ff, _, attention, _ = c.kinds[0]
     llama: dict = dict(both, hidden_size=c.d_model, num_hidden_layers=c.n_layers)
     llama |= dict(num_attention_heads=c.n_heads, intermediate_size=d_ff, hidden_act=act)
     llama |= dict(num_key_value_heads=attention["n_kv_heads"], rms_norm_eps=c.norm_eps)
@@ -68,7 +68,9 @@ def _essence(model: Model) -> list[Any]:
     found = []
     for stack in dict.fromkeys([reader_of(model), decoder_of(model)]):
         c = stack.config
-        kinds = [k._replace(attention=k.attention | {"dropout": 0}) for k in stack.kinds]
+        kinds = [
+            k._replace(attention=k.attention | {"dropout": 0}) for k in stack.config.kinds
+        ]
         positions = ({"theta": 1e4} if c.positions == "rotary" else {}) | c.position_options
         in_kinds: Any = {"d_ff": None, "n_kv_heads": None, "attention_options": {}}
         rest = replace(c, **in_kinds, dropout=0, tie_head=True, position_options=positions)

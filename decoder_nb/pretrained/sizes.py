@@ -68,7 +68,7 @@ def check_against_weights(recipe: Recipe, readers: Readers) -> None:
         head = getattr(config, "attention_options", {}).get("d_head") or 1
         n_layers, d_ff = config.n_layers, config.d_ff or 0
         if isinstance(config, Config) and config.n_experts and n_layers <= len(readers):
-            layers = list(islice(cycle(config.layers()), n_layers))  # an expert counts too
+            layers = list(islice(cycle(config.kinds), n_layers))  # an expert counts too
             n_layers = sum(layer.n_experts or 1 for layer in layers)
             d_ff = max(layer.d_ff for layer in layers)
         width = max(config.d_model, d_ff, config.n_heads * head)

@@ -6,109 +6,144 @@
 __all__ = ['Form']
 
 # %% ../../nbs/library/speed/form.ipynb #b060d131
-from typing import Any
+from collections.abc import Hashable
 
 import torch
 from torch import Tensor
 
+from ..model.cache import KVCache
+from ..model.cross_attention import Memory, memory_in
+from ..model.gpt import GPT
 from ..model.rotary import Rotary
 from ..model.step import Step
 from .linear import float_kernel, plain
-from .table import NoKernel, Table
+from .slots import can_lend, lend, uses_of
+from .table import NoKernel
 from .walk import Rows, Walk
 
 # %% ../../nbs/library/speed/form.ipynb #bbf3dd1b
-_FLOATS: Any = {"dtype": torch.float32, "device": "cpu"}
+def _floats(*shape: int) -> Tensor:
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
 
 
 class Form:
     "A walk's tables, and what goes in their blanks."
 
-    def __init__(self, walk: Walk) -> None:
-        self.walk, self.model, self.shape = walk, walk.model, (0, 0)
-        self.filling: dict[Any, Any] = {}
-        if type(relation := walk.model.relation) is Rotary:
-            self.speeds = plain(relation.speeds(torch.device("cpu")), relation.d_head // 2)
+    def __init__(self, model: GPT, walk: Walk) -> None:
+        self.model = model
+        self.walk = walk
+        self.blocks, self.head = walk.blocks.copy(), walk.head.copy()
+        self.fill = self.blocks.fill
+        self.uses = uses_of(walk.writers)
+        self.use_set = set(self.uses)
+        self.shape = 0, 0  # the batch and the time for which there is room
+        if type(model.relation) is Rotary:
+            speeds = model.relation.speeds(torch.device("cpu"))
+            self.speeds = plain(speeds, model.relation.d_head // 2)
 
-    def run(self, step: Step, n_kept: int) -> Tensor:
-        "The logits of a step's last positions."
-        walk, filling, (batch, time) = self.walk, self.filling, step.inputs.shape
-        if (batch, time) != self.shape:
-            self.make_room(batch, time)
-        x = self.model.embedding(step.inputs, step.positions)
-        filling[walk.stream] = plain(x, batch, time, walk.stream.width)
-        self.fill_in_positions(step)
-        self.fill_in_cache(step)
-        self.fill_in_memory(step)
-        self.do(walk.blocks, batch * time)
-        if 0 < n_kept < time:
-            filling[walk.stream], time = x[:, -n_kept:].contiguous(), n_kept
-        filling[walk.logits] = torch.empty(batch, time, walk.logits.width, **_FLOATS)
-        self.do(walk.head, batch * time)
-        return filling.pop(walk.logits)
+    def run(
+        self, ids: Tensor, real: Tensor, memory: Memory | None, cache: KVCache, n_kept: int
+    ) -> Tensor:
+        "The logits at the last `n_kept` positions. Raises `NoKernel` if it cannot."
+        if not can_lend(cache, self.use_set):
+            raise NoKernel("the cache is not one that the table knows")
+        walk, (batch, time) = self.walk, ids.shape
+        with self.model.plan(ids, real, memory, cache) as step:
+            if (batch, time) != self.shape:
+                self.make_room(batch, time)
+            x = self.model.embedding(step.inputs, step.positions)
+            self.fill(walk.stream, plain(x, batch, time, walk.stream.width))
+            n_keys = self.fill_in_positions(step)
+            self.fill_in_cache(cache, n_keys)
+            self.fill_in_memory(memory, cache)
+            self.blocks.run(batch * time, {})
 
-    def do(self, table: Table, n_rows: int) -> None:
-        if "float product" in table.blanks:
-            self.filling["float product"] = float_kernel(n_rows)
-        table.run(n_rows, self.filling)
+            if 0 < n_kept < time:
+                x = x[:, -n_kept:].contiguous()
+            n_rows = batch * x.shape[1]
+            logits = _floats(batch, x.shape[1], walk.logits.width)
+            filling: dict[Hashable, Tensor | int] = {walk.stream: x, walk.logits: logits}
+            if "float product" in self.head.blanks:
+                filling["float product"] = float_kernel(n_rows)
+            self.head.run(n_rows, filling)
+            return logits
 
     def make_room(self, batch: int, time: int) -> None:
-        walk, self.shape = self.walk, (batch, time)
-        for blank in {*walk.blocks.blanks, *walk.head.blanks} - {walk.stream, walk.logits}:
-            if type(blank) is Rows:
-                self.filling[blank] = torch.empty(batch * time, blank.width, **_FLOATS)
-        heads = [(layer.n_kv_heads, layer.d_head) for layer in walk.writers]
-        self.examples = [torch.empty(batch, n, 0, d, **_FLOATS) for n, d in heads]
+        if "float product" in self.blocks.blanks:
+            self.fill("float product", float_kernel(batch * time))
+        for table in (self.blocks, self.head):
+            for blank in table.blanks:
+                if type(blank) is Rows and blank not in (
+                    self.walk.stream,
+                    self.walk.logits,
+                ):
+                    table.fill(blank, _floats(batch * time, blank.width))
+        self.fill("n_queries", time)
+        self.shape = batch, time
 
-    def fill_in_positions(self, step: Any) -> None:
+    def fill_in_positions(self, step: Step) -> int:
+        "Angles or a bias, and the masks. Gives the number of keys."
+        assert step.positions is not None and step.key_positions is not None
         (batch, time), n_keys = self.shape, step.key_positions.shape[1]
-        relation, cos, sin, bias = self.model.relation, None, None, None
+        relation = self.model.relation
+        cos = sin = bias = None
         if type(relation) is Rotary:
-            angles = step.positions[..., None] * self.speeds
+            angles = (step.positions[..., None] * self.speeds).contiguous()
             cos, sin = plain(angles, batch, time, len(self.speeds)).cos(), angles.sin()
         elif relation is not None:
             bias = relation(step.positions, step.key_positions)["score_bias"]
             for n_heads in {layer.n_heads for layer in self.walk.writers}:
                 plain(bias, batch, n_heads, time, n_keys)
-        self.filling.update(
-            n_queries=time, n_keys=n_keys, cos=cos, sin=sin, score_bias=bias
-        )
+        self.fill("n_keys", n_keys)
+        self.fill("cos", cos)
+        self.fill("sin", sin)
+        self.fill("score_bias", bias)
         for kind, mask in enumerate(step.masks):
             n_rows = 1 if mask is None or mask.shape[1] == 1 else time
             if mask is not None:
                 mask = plain(mask.contiguous(), batch, n_rows, n_keys, dtype=torch.bool)
-            self.filling["mask", kind], self.filling["mask_rows", kind] = mask, n_rows
+            self.fill(("mask", kind), mask)
+            self.fill(("mask_rows", kind), n_rows)
+        return n_keys
 
-    def fill_in_cache(self, step: Any) -> None:
-        filling = self.filling
-        for i, pair in enumerate(map(step.cache.lend, self.walk.writers, self.examples)):
-            if pair[0] is not filling.get(("keys", i)):  # new to us, so not yet checked
-                (batch, n, _, d), n_slots = self.examples[i].shape, pair[0].shape[2]
-                keys, values = (plain(tensor, batch, n, n_slots, d) for tensor in pair)
-                filling |= {
-                    ("keys", i): keys,
-                    ("values", i): values,
-                    ("n_slots", i): n_slots,
-                }
+    def fill_in_cache(self, cache: KVCache, n_keys: int) -> None:
+        batch = self.shape[0]
+        if not cache.layers:
+            for use, writer in zip(self.uses, self.walk.writers, strict=True):
+                like = _floats(batch, writer.n_kv_heads, 0, writer.d_head)
+                cache.layers[use] = cache.new_layer(like, like)
+        lend(cache, self.use_set)
+        for i, (use, writer) in enumerate(zip(self.uses, self.walk.writers, strict=True)):
+            layer = cache.layers[use]
+            if layer.length != n_keys:
+                raise NoKernel("the cache holds other keys than the step expects")
+            if layer.keys is not self.blocks.filling.get(("keys", i)):  # not yet checked
+                n_slots = layer.keys.shape[2]
+                shape = batch, writer.n_kv_heads, n_slots, writer.d_head
+                self.fill(("n_slots", i), n_slots)
+                self.fill(("values", i), plain(layer.values, *shape))
+                self.fill(("keys", i), plain(layer.keys, *shape))
 
-    def fill_in_memory(self, step: Any) -> None:
-        memory, readers, filling = step.memory, self.walk.readers, self.filling
+    def fill_in_memory(self, memory: Memory | None, cache: KVCache) -> None:
+        readers, (batch, time) = self.walk.readers, self.shape
         if len(readers) != (0 if memory is None else len(self.walk.writers)):
             raise NoKernel("the blocks will refuse this memory")
         if memory is None:
             return
         n_sources, n_keys, _ = memory.states.shape
-        if len(step.inputs) != n_sources * memory.readers:
+        if batch != n_sources * memory.readers:
             raise NoKernel("the blocks will refuse this memory")
+        kept = memory_in(cache, memory.states)
         for layer in readers:
-            pair = step.cache.project_once(layer, memory.states, layer.project)
-            shape = n_sources, layer.n_kv_heads, n_keys, layer.d_head
-            for name, tensor in zip(("keys", "values"), pair, strict=True):
-                if tensor is not filling.get((name, layer)):
-                    filling[name, layer] = plain(tensor, *shape)
+            keys, values = kept.project_once(layer, layer.project)
+            if keys is not self.blocks.filling.get(("keys", layer)):
+                shape = n_sources, layer.n_kv_heads, n_keys, layer.d_head
+                self.fill(("values", layer), plain(values, *shape))
+                self.fill(("keys", layer), plain(keys, *shape))
         mask = memory.mask
         if mask is not None:
             mask = plain(mask.contiguous(), n_sources, n_keys, dtype=torch.bool)
-        filling["mask", "memory"] = mask
-        filling["n_queries", "memory"] = step.inputs.numel() // n_sources
-        filling["n_keys", "memory"] = filling["n_slots", "memory"] = n_keys
+        self.fill(("mask", "memory"), mask)
+        self.fill(("n_queries", "memory"), batch * time // n_sources)
+        self.fill(("n_keys", "memory"), n_keys)
+        self.fill(("n_slots", "memory"), n_keys)

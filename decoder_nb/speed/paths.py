@@ -9,15 +9,14 @@ __all__ = ['speed_up', 'which_path']
 from torch import nn
 
 from ..guards import check_model
-from ..model.attention import Attention, fused_attend
 from ..model.encoder_decoder import Model, decoder_of
 from ..model.gpt import GPT
 from ..parts import AnyModule
 from .compiled import why_not_compiled
 from .linear import FastLinear
-from .prefill import attend_in_strips, keep_freed_memory
-from .replay import Replay
-from .table import processor
+from .prefill import keep_freed_memory
+from .replay import Replayer
+from .table import NoKernel, processor
 
 # %% ../../nbs/library/speed/paths.ipynb #02cb66f2
 def speed_up(
@@ -28,10 +27,8 @@ def speed_up(
     for layer in model.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = FastLinear  # the same object: hooks and ties survive
-        elif isinstance(layer, Attention) and layer.attend is fused_attend:
-            layer.attend = attend_in_strips
         elif isinstance(layer, GPT) and layer.decode_step is None:
-            layer.decode_step = Replay
+            layer.decode_step = Replayer()
     keep_freed_memory()
     return model
 
@@ -46,11 +43,12 @@ def which_path(
         return (
             "ordinary: it has not been through speed_up, which load does unless fast=False"
         )
-    if decoder.decode_step is not Replay:
+    if not isinstance(decoder.decode_step, Replayer):
         reason = why_not_compiled(decoder)
         return f"ordinary: {reason}" if reason else "compiled: by torch.compile"
-    replay = Replay(decoder)
-    if replay.reason:
-        return f"ordinary: {replay.reason}"
-    n = len(replay.form.walk.blocks) + len(replay.form.walk.head)
+    try:
+        walk = decoder.decode_step.walk(decoder)
+    except NoKernel as reason:
+        return f"ordinary: {reason}"
+    n = len(walk.blocks) + len(walk.head)
     return f"replayed: {n} operations, with {processor().INSTRUCTIONS} instructions"

@@ -9,6 +9,7 @@ __all__ = ['GROUP', 'PANEL', 'AT_ONCE', 'HADAMARD', 'Int8Matrix', 'Int8Linear', 
 # %% ../../nbs/library/speed/quantize.ipynb #ea0b712b
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 
 from ..guards import check_model
 from ..model.embeddings import TokenEmbedding
+from ..model.gpt import GPT
 from ..parts import AnyModule, declares, is_linear, outside_blocks
 from .linear import is_tracked, plain
 from .operation import Operation
@@ -199,5 +201,8 @@ def quantize_int8(
         raise ValueError("int8 runs on the CPU, from a float32 model.")
     if declares(model, "merged_weight"):
         raise ValueError("Call merge_lora before quantising.")
+    for part in model.modules():
+        if isinstance(part, GPT):  # a copy has no walk, which would keep the floats alive
+            part.decode_step = copy(part.decode_step)
     quantize_layers(model, [name for name, _ in model.named_modules()])
     return model.requires_grad_(False)

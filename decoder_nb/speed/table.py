@@ -9,9 +9,8 @@ __all__ = ['PIECE', 'NoKernel', 'address_of', 'processor', 'perform', 'Blank', '
 import threading
 import warnings
 from array import array
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import cache
-from itertools import chain
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..model.ledger import shallow_copy
 from .operation import Operation
 
 # %% ../../nbs/library/speed/table.ipynb #d5b1a37b
@@ -106,9 +106,10 @@ class Table:
     def __init__(self) -> None:
         self.numbers = array("q")  # the rows, end to end
         self.blanks: dict[Hashable, list[int]] = {}  # their places among those
+        self.filling: dict[Hashable, Tensor | int | None] = {}
         self.held: list[Tensor] = []
-        self.n_weights, self.by_rows = 0, False
-        self.places: Any = None
+        self.n_weights = 0
+        self.by_rows = False  # whether the last operation is one of `_BY_ROWS`
 
     def __len__(self) -> int:
         return len(self.numbers) // len(_PLACES)
@@ -118,36 +119,56 @@ class Table:
         fields["kernel"] = address_of(kernel) if type(kernel) is str else kernel
         fields["number"] = array("q", array("d", [number]).tobytes())[0]  # its bits
         fields["follows"] = self.by_rows and kernel in _BY_ROWS
-        start, self.by_rows, self.places = len(self.numbers), kernel in _BY_ROWS, None
+        self.by_rows = kernel in _BY_ROWS
+        start = len(self.numbers)
         self.numbers.frombytes(bytes(8 * len(_PLACES)))
         for name, value in fields.items():
             if type(value) is Blank:
                 self.blanks.setdefault(value.name, []).append(start + _PLACES[name])
             else:
                 self.numbers[start + _PLACES[name]] = _as_number(value)
-                if hasattr(value, "detach"):
-                    self.held.append(value.detach())
+                if isinstance(value, Tensor):
+                    self.held.append(value)
                     self.n_weights += value.numel()
 
     def amend(self, row: int, name: str, value: int) -> None:
         "Set a field that was not known when its operation was added."
-        self.numbers[row * len(_PLACES) + _PLACES[name]], self.places = value, None
+        self.numbers[row * len(_PLACES) + _PLACES[name]] = value
 
-    def run(self, n_rows: int, filling: dict[Hashable, Any]) -> None:
-        "Fill in every blank, and do the operations on `n_rows` rows."
-        if self.places is None:
-            self.rows = np.array(self.numbers, np.int64).reshape(-1, len(_PLACES))
-            self.places = np.array([*chain(*self.blanks.values())], np.intp)
-            self.counts = np.array([*map(len, self.blanks.values())], np.intp)
-        values = np.array([_as_number(filling[name]) for name in self.blanks], np.int64)
-        self.rows.put(self.places, values.repeat(self.counts))
-        self.rows[:, _PLACES["n_rows"]] = n_rows
+    def copy(self) -> "Table":
+        "The same operations, with blanks of their own."
+        twin = shallow_copy(self)
+        twin.numbers = self.numbers[:]
+        twin.filling = {}
+        twin.held = [tensor.detach() for tensor in self.held]
+        return twin
+
+    def fill(self, name: Hashable, value: Tensor | int | None) -> None:
+        "Fill in the blank of this name, if there is one."
+        if name in self.blanks:
+            self.filling[name] = value
+            number = _as_number(value)
+            for place in self.blanks[name]:
+                self.numbers[place] = number
+
+    def run(self, n_rows: int, filling: Mapping[Hashable, Tensor | int | None]) -> None:
+        "Fill in some blanks, and do the operations on `n_rows` rows."
+        for name, value in filling.items():
+            self.fill(name, value)
+        if len(self.filling) < len(self.blanks):
+            raise ValueError(
+                f"Blanks are left: {self.blanks.keys() - self.filling.keys()}."
+            )
+        rows = np.frombuffer(self.numbers, np.int64).reshape(-1, len(_PLACES))
+        rows[:, _PLACES["n_rows"]] = n_rows
         # Fetching a weight takes about as long as sixteen multiplications by it.
         n_pieces = 1 + self.n_weights * max(n_rows, 16) // PIECE
-        length = -(-len(self.rows) // n_pieces) or 1
-        for first in range(0, len(self.rows), length):
-            perform(self.rows[first : first + length])
+        length = -(-len(rows) // n_pieces) or 1
+        for first in range(0, len(rows), length):
+            perform(rows[first : first + length])
 
 
-def _as_number(value: Any) -> int:
-    return value.data_ptr() if hasattr(value, "data_ptr") else value or 0
+def _as_number(value: Tensor | int | None) -> int:
+    if isinstance(value, Tensor):
+        return value.data_ptr()
+    return value or 0

@@ -6,6 +6,7 @@
 __all__ = ['Rows', 'Walk']
 
 # %% ../../nbs/library/speed/walk.ipynb #9769e661
+import weakref
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,7 +22,6 @@ from ..model.gates import GatedFeedForward, QKNorm
 from ..model.gpt import GPT
 from ..model.relative import RelativeBias
 from ..model.rotary import Rotary
-from ..parts import Dropout
 from .linear import FastLinear, plain
 from decoder_nb.speed.operation import (
     GELU,
@@ -69,15 +69,16 @@ class Walk:
     "A decoder as tables. Raises `NoKernel` at a part that it does not know."
 
     def __init__(self, model: GPT) -> None:
-        self.model, self.blocks, self.head = model, Table(), Table()
+        self.model = weakref.proxy(model)  # which keeps this walk, and must still be freed
+        self.blocks, self.head = Table(), Table()
         self.stream = Rows("stream", model.config.d_model)
         self.writers: list[Any] = []  # each use of a self-attention layer, in order
         self.readers: list[Any] = []  # and of a cross-attention layer
-        self.expect(model.dropout, Dropout)
+        self.expect(model.dropout, nn.Dropout)
         self.expect(model.relation, Rotary, RelativeBias, type(None))
         self.table = self.blocks
         for i, block in enumerate(model.blocks):
-            self.block(self.expect(block, DecoderBlock), kind=i % len(model.kinds))
+            self.block(self.expect(block, DecoderBlock), kind=i % len(model.config.kinds))
         self.table = self.head
         self.logits = self.predict(model)
 
@@ -89,7 +90,7 @@ class Walk:
         raise NoKernel(f"{what} has no operation in the table")
 
     def block(self, block: Any, kind: int) -> None:
-        self.expect(block.dropout, Dropout)
+        self.expect(block.dropout, nn.Dropout)
         sublayers: Any = [(self.attention, (block.attention, kind), block.attention_norm)]
         if block.cross_attention is not None:
             norm = block.cross_attention_norm

@@ -13,6 +13,7 @@ from typing import Any
 from ..decoding.generation import new_tokens, search
 from ..decoding.rules import length_limit
 from ..files.messages import Messages, check_messages
+from ..guards import CannotGoBack
 from ..model.cache import KVCache
 from ..model.encoder_decoder import Model, decoder_of
 from ..pretrained.chat import chat_prompt, chat_template, template_options
@@ -105,11 +106,9 @@ class Conversation:
             cache.truncate(
                 next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
             )
-        except ValueError:  # a window has moved on from there
+        except CannotGoBack:  # a window has moved on from there, or a state has
             cache.truncate(0)
-        # Nobody knows how long a chat will last. Room comes in powers of two, so seldom.
-        room = 1 << (n_tokens - 1).bit_length()
-        cache.reserve(min(room, self.model.config.max_len or room))
+        cache.max_len = max(cache.max_len, n_tokens)  # its layers grow when they must
         self._cache, self._ids = cache, list(prompt)
         return cache
 

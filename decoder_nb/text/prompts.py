@@ -12,10 +12,10 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from ..decoding.constraints import Constraint, constrain
-from ..decoding.generation import finish, only_one, search
+from ..decoding.generation import complete, only_one
 from ..decoding.loop import Completion
 from ..decoding.options import CONSTRAINTS, Options, resolve_options
 from ..decoding.rules import length_limit
@@ -108,7 +108,10 @@ def text_options(
         draft = draft.model
     if asked := {name: value for name, value in asked.items() if value is not None}:
         options = constrain(options, asked, tokenizer, decoder_of(model), given)
-        return TextOptions(replace(options, assistant_model=draft), options.constraint)
+        constraint = cast(Constraint, options.constraint)
+        return TextOptions(replace(options, assistant_model=draft), constraint)
+    if not stops.stops:
+        return TextOptions(replace(options, assistant_model=draft), stops)
 
     def stop_when(prompt: list[int], tokens: list[int]) -> bool:
         return stops.found(prompt, tokens) or bool(own_rule and own_rule(prompt, tokens))
@@ -179,7 +182,7 @@ def write_batch(
 ) -> Iterator[Written]:
     "Write for all of these prompts at once."
     inputs = [read_prompt(lm, prompt) for prompt in prompts]
-    completions = finish(search(lm.model, inputs, None, options.search, places=places))
+    completions = complete(lm.model, inputs, None, options.search, places)
     for prompt, ids, [done] in zip(prompts, inputs, completions, strict=True):
         is_new_turn = isinstance(prompt, Chat) and not prompt.is_begun
         before = [] if is_new_turn else text_before(lm.model, ids)

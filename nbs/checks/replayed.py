@@ -14,6 +14,7 @@ from torch import nn
 from decoder_nb import GPT, Config, EncoderDecoder, quantize_int8, speed_up
 from decoder_nb.decoding.loop import Stepper
 from decoder_nb.guards import PAD
+from decoder_nb.model.calling import Caller
 from decoder_nb.model.encoder_decoder import decoder_of
 from decoder_nb.parts import declares
 from decoder_nb.speed.linear import MANY_ROWS, few_rows
@@ -25,11 +26,12 @@ from decoder_nb.testing import randomize
 def only_replayed():
     """Within a `with`, a step that takes the ordinary path is an error."""
 
-    def refuse(model, ids, *inputs, **options):
-        assert ids.numel() > most_replayed(model), "It was not replayed."
-        return nn.Module.__call__(model, ids, *inputs, **options)
+    def refuse(caller, ids, *inputs):
+        assert ids.numel() > most_replayed(caller.model), "It was not replayed."
+        return ordinary(caller, ids, *inputs)
 
-    return patch.object(GPT, "__call__", refuse)
+    ordinary = Caller.__call__
+    return patch.object(Caller, "__call__", refuse)
 
 
 def most_replayed(model):

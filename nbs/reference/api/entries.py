@@ -91,7 +91,7 @@ def links(thing, lesson):
 def describe(name, lesson):
     thing = find(name)
     entry, owner, _, member = ENTRIES[thing], *name.rpartition(".")
-    is_property = owner and isinstance(vars(find(owner))[member], property)
+    is_property = owner and isinstance(getattr(find(owner), member), property)
     yield from [f"## {name}", entry.about]
     if entry.arguments or not inspect.isclass(thing):
         yield from usage(member, entry, is_property)
