@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from .rules import Rules
+from .rules import Rules, quickest_form
 from ..guards import PAD, pad_left
 from ..model.cache import KVCache
 from ..model.calling import Caller, inference_mode
@@ -51,7 +51,7 @@ class Stepper:
         for ids in self._unread():
             real = ids != PAD
             logits = self.call(ids * real, real, self.memory, self.cache, n)
-        if not math.isfinite(logits.amax()):
+        if not math.isfinite(quickest_form(logits).max()):
             raise ValueError(
                 "The model's logits are not finite. If it is in float16, use bfloat16."
             )

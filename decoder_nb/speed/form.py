@@ -52,7 +52,7 @@ class Form:
             if (batch, time) != self.shape:
                 self.make_room(batch, time)
             x = self.model.embedding(step.inputs, step.positions)
-            self.fill(walk.stream, plain(x, batch, time, walk.stream.width))
+            x = self.stream.copy_(plain(x, *self.stream.shape))
             n_keys = self.fill_in_positions(step)
             self.fill_in_cache(cache, n_keys)
             self.fill_in_memory(memory, cache)
@@ -78,6 +78,8 @@ class Form:
                     self.walk.logits,
                 ):
                     table.fill(blank, _floats(batch * time, blank.width))
+        self.stream = _floats(batch, time, self.walk.stream.width)
+        self.fill(self.walk.stream, self.stream)
         self.fill("n_queries", time)
         self.shape = batch, time
 

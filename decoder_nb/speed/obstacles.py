@@ -34,10 +34,12 @@ def obstacle(parts: dict[str, nn.Module]) -> str | None:
 
 # %% ../../nbs/library/speed/obstacles.ipynb #d9522af4
 _UNWATCHED = {"training", "decode_step", "new_cache"}
-_describe = attrgetter("dtype", "shape")
+_layout = attrgetter("dtype", "shape")
 
 
-def _public_names(part: nn.Module) -> list[str]:
+def _settings_of(part: nn.Module) -> list[str]:
+    if not type(part).__module__.startswith("decoder_nb.model."):
+        return ["eps"] if "eps" in vars(part) else []  # its other fields are only sizes
     return [name for name in vars(part) if name[0] != "_" and name not in _UNWATCHED]
 
 
@@ -46,14 +48,14 @@ class Watch:
 
     def __init__(self, model: nn.Module) -> None:
         self.parts = list(model.modules())[1:]
-        self.own_names = [*_public_names(model), "_modules"]
+        self.own_names = [*_settings_of(model), "_modules"]
         self.tables: list[dict] = []  # dictionaries,
         self.names: list[str] = []  # and a name to look up in each
         for part in [model, *self.parts]:
             for table in (part._modules, part._parameters, part._buffers):
                 self._watch(table, list(table))
         for part in self.parts:
-            self._watch(vars(part), _public_names(part))
+            self._watch(vars(part), _settings_of(part))
         # These grow when a method is replaced, or a part is added.
         self.counted = [vars(part) for part in self.parts]
         self.counted += [part._modules for part in [model, *self.parts] if part._modules]
@@ -65,6 +67,7 @@ class Watch:
             if isinstance(value, Tensor) and value.layout is torch.strided
         ]
         self.facts = self._facts(model)
+        self.layouts = list(map(_layout, self.tensors))
 
     def _watch(self, table: dict, names: list[str]) -> None:
         self.tables += [table] * len(names)
@@ -83,10 +86,12 @@ class Watch:
             list(map(len, self.counted)),
             list(map(Tensor.data_ptr, self.tensors)),
             list(map(Tensor.is_contiguous, self.tensors)),
-            list(map(_describe, self.tensors)),  # other numbers may get a freed address
         ]
 
-    def sees_change(self, model: nn.Module) -> bool:
+    def sees_change(self, model: nn.Module, is_held: bool = False) -> bool:
+        "Unless their memory `is_held`, the same addresses may now hold other tensors."
         if not all(map(is_, self._values(model), self.values)):
+            return True
+        if not is_held and list(map(_layout, self.tensors)) != self.layouts:
             return True
         return self._facts(model) != self.facts

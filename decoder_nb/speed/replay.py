@@ -56,10 +56,10 @@ class Replayer:
     def __call__(self, model: GPT) -> "Replay":
         return Replay(model, self)
 
-    def walk(self, model: GPT) -> Walk:
+    def walk(self, model: GPT, in_use: Walk | None = None) -> Walk:
         "The tables for `model` as it is now. Raises `NoKernel` if there can be none."
         walked = self.walked
-        if walked is None or walked.watch.sees_change(model):
+        if walked is None or walked.watch.sees_change(model, is_held=walked.walk is in_use):
             self.walked = None  # it may be all that holds some replaced weights
             self.walked = walked = _walk(model)
         reason = REPLAYED.objection_to(walked.design)
@@ -87,8 +87,9 @@ class Replay(Caller):
         if self.reason is not None:
             return  # the ordinary path is always right, so it may finish this generation
         try:
-            walk = self.replayer.walk(self.model)
-            if self.form is None or self.form.walk is not walk:
+            in_use = None if self.form is None else self.form.walk
+            walk = self.replayer.walk(self.model, in_use)
+            if walk is not in_use:
                 self.form = Form(self.model, walk)
         except NoKernel as refusal:
             self.form = None

@@ -105,7 +105,7 @@ class Table:
 
     def __init__(self) -> None:
         self.numbers = array("q")  # the rows, end to end
-        self.blanks: dict[Hashable, list[int]] = {}  # their places among those
+        self.blanks: dict[Hashable, array] = {}  # their places among those
         self.filling: dict[Hashable, Tensor | int | None] = {}
         self.held: list[Tensor] = []
         self.n_weights = 0
@@ -124,7 +124,7 @@ class Table:
         self.numbers.frombytes(bytes(8 * len(_PLACES)))
         for name, value in fields.items():
             if type(value) is Blank:
-                self.blanks.setdefault(value.name, []).append(start + _PLACES[name])
+                self.blanks.setdefault(value.name, array("q")).append(start + _PLACES[name])
             else:
                 self.numbers[start + _PLACES[name]] = _as_number(value)
                 if isinstance(value, Tensor):
@@ -145,11 +145,11 @@ class Table:
 
     def fill(self, name: Hashable, value: Tensor | int | None) -> None:
         "Fill in the blank of this name, if there is one."
-        if name in self.blanks:
-            self.filling[name] = value
-            number = _as_number(value)
-            for place in self.blanks[name]:
-                self.numbers[place] = number
+        places = self.blanks.get(name)
+        if places is None or (name in self.filling and self.filling[name] is value):
+            return
+        self.filling[name] = value
+        np.frombuffer(self.numbers, np.int64).put(places, _as_number(value))
 
     def run(self, n_rows: int, filling: Mapping[Hashable, Tensor | int | None]) -> None:
         "Fill in some blanks, and do the operations on `n_rows` rows."
