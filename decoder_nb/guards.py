@@ -77,7 +77,9 @@ def fit_mask(mask: Tensor, shape: tuple[int, int, int, int]) -> Tensor:
     check_mask(mask, "mask")
     fitted = mask[:, None] if mask.ndim == 3 else mask  # the same for every head
     sizes = zip(reversed(fitted.shape), reversed(shape), strict=False)
-    if mask.ndim not in (2, 3, 4) or any(size not in (1, full) for size, full in sizes):
+    # Not `size in (1, full)`, which `torch.compile` gets wrong for sizes that vary.
+    fits = all(size == 1 or size == full for size, full in sizes)
+    if mask.ndim not in (2, 3, 4) or not fits:
         raise ValueError(
             f"A mask of shape {tuple(mask.shape)} does not fit (batch, heads, queries, "
             f"keys) = {shape}. Pass a padding mask as padding_mask[:, None, :]."

@@ -140,7 +140,7 @@ def _speculate(
         return speculate(step, rules, guess_by_lookup, options.prompt_lookup_num_tokens)
     memory = step.memory if sources is None else encode_sources(draft, sources)
     [request] = rules.requests
-    cache = KVCache(1, rules.width + request.limit)  # a plain one can always back up
+    cache = KVCache(1, rules.width + request.limit)  # a window's could not go back
     ahead = Stepper(decoder_of(draft), [request.prompt], memory, cache, step.may_change)
     guesser = guess_by_draft(ahead, rules)
     return speculate(step, rules, guesser, options.num_assistant_tokens)

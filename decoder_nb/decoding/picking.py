@@ -91,7 +91,9 @@ def _sampler_agrees() -> bool:
     generator = torch.Generator().manual_seed(0)
     noise = torch.randn(2, 2500, generator=generator, dtype=torch.float32, device="cpu")
     logits = torch.stack([3 * noise[0] - 20, (2 * noise[1]).round() / 2])
-    for temperature, top_k, top_p, min_p in _CASES:
+    trials = [(logits, case) for case in _CASES]
+    trials.append((logits[:1].repeat(1, 64), (1.0, 100, 1.0, 0.01)))  # a real vocabulary
+    for logits, (temperature, top_k, top_p, min_p) in trials:
         expected = sampling.sampling_distribution(logits, temperature, top_k, top_p, min_p)
         options = Options(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
         found = torch.stack([chances(row, options) for row in logits])

@@ -38,6 +38,12 @@ def guess_by_lookup(ids: Tensor, n: int) -> list[Guess]:
     return []
 
 
+def _check_can_go_back(step: Stepper) -> None:
+    "Refuse a recurrent state at the first step, and not at the first wrong guess."
+    if step.cache is not None:
+        step.cache.recurrent.refuse_truncation()
+
+
 def guess_by_draft(draft: Stepper, rules: Rules) -> Guesser:
     "A guesser that lets a smaller model write ahead, under the same rules."
 
@@ -54,6 +60,7 @@ def guess_by_draft(draft: Stepper, rules: Rules) -> Guesser:
             chances = rules.distribution(logits) if rules.options.do_sample else None
             guesses.append(Guess(int(token), chances))
             draft.append(token)
+            _check_can_go_back(draft)
             guide = rules.requests[0].guide
             if guide and guide.is_complete(draft.ids[0, rules.width :].tolist()):
                 break
@@ -86,8 +93,7 @@ def speculate(
         guesses = guesser(step.ids, min(n, rules.requests[0].limit - len(text.tokens) - 1))
         step.append(step.ids.new_tensor([[guess.token for guess in guesses]]))
         all_logits = step.logits(len(guesses) + 1).unbind(dim=1)
-        if step.cache is not None:  # now, and not at the first wrong guess
-            step.cache.recurrent.refuse_truncation()
+        _check_can_go_back(step)
         for logits, guess in zip(all_logits, [*guesses, None], strict=True):
             adjusted = rules.adjust(step.ids[:, :length], logits, [0])
             token = check_guess(adjusted, guess, rules)

@@ -100,7 +100,7 @@ def fused_attend(
 class Attention(nn.Module):
     "What self- and cross-attention share: attend in every head, then mix the heads."
 
-    writer = "out"  # the layer that writes to the residual stream
+    writer = "out"  # its last layer, which a new model starts with small weights
 
     def __init__(
         self,
@@ -179,7 +179,7 @@ class MultiHeadAttention(Attention):
         self.causal = causal
         self.head_counts = (n_heads, self.n_kv_heads, self.n_kv_heads)
         self.qkv = nn.Linear(d_model, sum(self.head_counts) * self.d_head, self.qkv_bias)
-        self.pieces = {"qkv": self.head_counts}  # for files that store the three apart
+        self.pieces = {"qkv": self.head_counts}  # how to cut it, to save the three apart
         self.qk_norm: nn.Module | None = None
 
     def forward(
@@ -188,7 +188,7 @@ class MultiHeadAttention(Attention):
         mask: Tensor | None = None,  # (time, keys) or (batch, time, keys)
         cache: KVCache | None = None,  # holds the keys and values of earlier calls
         *,
-        rotate: Callable[[Tensor], Tensor] | None = None,  # turns queries and keys (RoPE)
+        rotate: Callable[[Tensor], Tensor] | None = None,  # marks positions, by turning
         score_bias: Tensor | None = None,  # added to the scores
     ) -> Tensor:  # (batch, time, d_model)
         check_states(x, "x", self.d_model)

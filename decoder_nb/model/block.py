@@ -52,7 +52,7 @@ class FeedForward(nn.Module):
 class ResidualBlock(nn.Module):
     "The wiring of a block: how each of its sublayers is added to the stream."
 
-    is_block = True  # what adapters and recordings treat as one layer
+    is_block = True  # how the rest of the package finds a model's blocks
 
     def __init__(self, pre_norm: bool, dropout: float) -> None:
         super().__init__()

@@ -54,6 +54,7 @@ class LayerCache:
 
     def select(self, rows: Tensor) -> None:
         k, v = self.filled()
+        rows = rows.to(k.device)
         if len(rows) == len(k):  # the same slots will do, and only some rows need copying
             moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
             k.index_copy_(0, moved, k.index_select(0, rows[moved]))
@@ -146,7 +147,7 @@ class KVCache(Store):
         "Keep some of the rows."
         rows = torch.arange(self.batch_size, device=rows.device)[rows]
         for layer in self.layers.values():
-            layer.select(rows.to(layer.keys.device))
+            layer.select(rows)
         if self.padding_mask is not None:
             self.padding_mask = self.padding_mask[rows]
         if self.memory is not None and sources is not None:
@@ -161,21 +162,22 @@ class KVCache(Store):
     ) -> None:
         """Forget the latest tokens.
 
-        Raises ValueError for more than it holds, a place that its window has passed, or a
-        recurrent state.
+        Raises ValueError for more than it holds, or a place that it cannot go back to.
         """
         if length == 0:
             self.clear()  # after which any model may use it
             return
-        check_cut(length, 0, self.length)
-        if length < self.length:
-            self.recurrent.refuse_truncation()  # a token cannot be taken out of a sum
+        check_cut(length, shortest=0, longest=self.length)
+        if length < self.length or self.ledger.is_half_read():
+            self.recurrent.refuse_truncation()  # raises only if a layer has left a state
         for layer in self.layers.values():
             layer.truncate(length)
+        if self.padding_mask is not None:
+            self.padding_mask = self.padding_mask[:, :length]
         self.ledger.truncate(length)
 
     def make_room(self, real: Tensor, n_new: int) -> int:
-        "Asked before each call of a model: the first column of the text that is kept."
+        "Before a model's call: how many of the oldest tokens have been dropped."
         return 0
 
     def __deepcopy__(self, memo: object = None) -> Self:

@@ -65,7 +65,7 @@ def for_generation(parts: list[nn.Module], run: Callable[[], Result]) -> Result:
     finally:
         try:
             _give_back(call)
-        finally:
+        finally:  # again, in case Ctrl-C came during the first attempt
             _give_back(call)
 
 # %% ../../nbs/library/model/calling.ipynb #0cf011b8

@@ -56,6 +56,7 @@ def kernel_agrees(
     mask = noise(2, 1, 6, 6) > 0
     mask[0, 0, 0] = False
     many_keys = noise(1, 1, 4200, 8)
+    wide = noise(3, 1, 64, 2, 128)
     biased: AttendOptions = {"score_bias": noise(2, 4, 6, 6), "scale": 0.7}
     cases: list[tuple[tuple[Tensor, Tensor, Tensor, Tensor | None], AttendOptions]] = [
         ((q, k, v, None), {}),
@@ -64,6 +65,7 @@ def kernel_agrees(
         ((q[:, :2], k, v, mask), {"scale": 0.1}),
         ((q, k, v, mask), biased),
         ((q, k, v, mask), {"dropout": 1.0}),
+        ((wide[0], wide[1], wide[2], None), {}),
         ((q[:1, :1, :1] / 3, many_keys, many_keys, None), {}),
     ]
     for inputs, options in cases:

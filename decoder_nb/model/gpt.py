@@ -114,7 +114,7 @@ class GPT(Stack):
         initialize(self.head, config.n_layers)
         if config.tie_head:
             self.head.weight = self.embedding.tokens.weight
-        # The JSON that came with the checkpoint, if there was one.
+        # The settings that came with a published model's files.
         self.checkpoint_settings: dict[str, Any] = {}
         self.generation_settings: dict[str, Any] = {}
 

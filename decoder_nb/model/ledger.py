@@ -22,6 +22,7 @@ class Use(NamedTuple):
 
 
 _ANOTHER = "This cache was filled by another model, or by other layers. Use a new cache."
+_HALF_READ = "A pass was left half done. To go on, call cache.truncate(cache.length)."
 _TWICE = "In a stack of your own, give each use of a block a cache of its own."
 
 # %% ../../nbs/library/model/ledger.ipynb #4955d6d9
@@ -41,11 +42,19 @@ class Ledger:
         self.start = self.length  # the tokens before this pass
         self.n_new = n_new
         self.called: set[Use] = set()
+        self.has_failed = False  # whether a block called by hand raised an error
+
+    def is_half_read(self) -> bool:
+        "Whether a pass by hand has reached some layers, and has not been finished."
+        is_partial = bool(self.called) and not self.known <= self.called
+        return not self.in_stack and (self.has_failed or is_partial)
 
     def open(self, owner: list[object], n_new: int) -> None:
         "Begin a stack's pass."
         if self.length and owner != self.owner:
             raise ValueError(_ANOTHER)
+        if self.is_half_read():
+            raise ValueError(_HALF_READ)
         self.owner = owner
         self._begin(n_new)
         self.in_stack = True
@@ -68,10 +77,13 @@ class Ledger:
         self.in_block = True
         try:
             yield
-            self.called.add(use)
+        except BaseException:
+            self.has_failed = bool(self.called)
+            raise
         finally:
             self.in_block = False
-            self._count()
+        self.called.add(use)
+        self._count()
 
     def next_use(self, layer: nn.Module, kind: str, n_new: int | None = None) -> Use:
         "The use that `layer` is about to make. It is refused if it has missed any text."
@@ -102,6 +114,8 @@ class Ledger:
             self._count()
 
     def _follow(self, use: Use, n_new: int | None) -> None:
+        if self.has_failed:
+            raise ValueError(_HALF_READ)
         if use in self.called:
             if self.in_block or not self.known <= self.called:
                 raise ValueError(f"This layer is a call ahead of the others. {_TWICE}")

@@ -19,7 +19,12 @@ from .gpt import GPT
 
 # %% ../../nbs/library/model/promises.ipynb #30be3398
 def _loud_copy(decoder: GPT, generator: torch.Generator) -> GPT:
-    twin = deepcopy(decoder).float().eval().requires_grad_(False)
+    # `deepcopy` refuses a result that a layer has kept, such as an auxiliary loss.
+    kept = [value for part in decoder.modules() for value in vars(part).values()]
+    memo = {
+        id(value): value.detach().clone() for value in kept if isinstance(value, Tensor)
+    }
+    twin = deepcopy(decoder, memo).cpu().float().eval().requires_grad_(False)
     layers = [part for part in twin.modules() if isinstance(part, nn.Linear | nn.Embedding)]
     matrices = {layer.weight for layer in layers}
     for parameter in twin.parameters():
@@ -42,8 +47,7 @@ class Trials:
     def __init__(self, decoder: GPT) -> None:
         config, self.generator = decoder.config, torch.Generator().manual_seed(0)
         self.model = _loud_copy(decoder, self.generator)
-        self.device = next(self.model.parameters()).device
-        self.length = min(12, config.max_len or 12)
+        self.length = min(70, config.max_len or 70)  # past a chunk of 64
         self.ids = self.random_ids(self.length)
         self.memory = None
         if config.cross_attention:
@@ -52,13 +56,11 @@ class Trials:
 
     def random_ids(self, time: int) -> Tensor:
         n = self.model.config.vocab_size
-        return torch.randint(n, (3, time), generator=self.generator, device="cpu").to(
-            self.device
-        )
+        return torch.randint(n, (3, time), generator=self.generator, device="cpu")
 
     def random_floats(self, *shape: int) -> Tensor:
         floats = torch.randn(shape, generator=self.generator, device="cpu")
-        return floats.to(self.device, torch.float32)
+        return floats.float()
 
     def noise(self) -> float:
         def jitter(layer: nn.Module, inputs: tuple, x: Tensor) -> Tensor:
@@ -78,16 +80,25 @@ class Trials:
         return torch.cat(logits, dim=1)
 
     def future(self) -> Pairs:
-        for cut in range(1, self.length):
-            other = torch.cat(
-                [self.ids[:, :cut], self.random_ids(self.length - cut)], dim=1
-            )
-            yield self.model(other, memory=self.memory)[:, :cut], self.whole[:, :cut]
+        # In training too, where a batch norm looks ahead. A seed makes dropout repeat.
+        for is_training in (False, True):
+            model = deepcopy(self.model).train() if is_training else self.model
+            for cut in {1, 3, self.length // 2, self.length - 1}:
+                ending = self.random_ids(self.length - cut)
+                pair = []
+                for ids in (self.ids, torch.cat([self.ids[:, :cut], ending], dim=1)):
+                    torch.default_generator.manual_seed(0)
+                    pair.append(model(ids, memory=self.memory)[:, :cut])
+                yield pair[0], pair[1]
 
     def cache(self) -> Pairs:
         real = torch.ones_like(self.ids, dtype=torch.bool)
-        for cuts in ([1, 2, 3], [4, 5, 8]):
+        for cuts in ([1, 2, 3], [4, 5, 21, 66]):
             yield self.in_pieces(self.ids, real, cuts), self.whole
+
+    def alone(self) -> Pairs:
+        memory = None if self.memory is None else self.memory[1:2]
+        yield self.model(self.ids[1:2], memory=memory), self.whole[1:2]
 
     def padding(self) -> Pairs:
         # The texts are cut to different lengths, and so get 3, 4 and 5 columns of padding.
@@ -144,7 +155,7 @@ def check_decoder(
     if (decoder.config.max_len or 4) < 4:
         raise ValueError("check_decoder needs a context of at least 4 tokens.")
     # No gradient is kept. But where one could be, 8-bit layers do not round their inputs.
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng([]):
         trials = Trials(decoder)
         if not trials.whole.isfinite().all():
             raise ValueError(
@@ -157,6 +168,8 @@ def check_decoder(
         _hold_to(
             "cache", trials.cache, "a text read in pieces gives other results", tolerance
         )
+        # Before the padding, whose texts lie differently against each other.
+        _hold_to("beams", trials.alone, "a row depends on the other rows", tolerance)
         _hold_to("padding", trials.padding, "a padded text gives other results", tolerance)
         _hold_to(
             "beams", trials.beams, "a row depends on its place in the batch", tolerance

@@ -62,7 +62,7 @@ class StateCache:
             name = type(next(iter(self.states)).layer).__name__
             raise CannotGoBack(
                 f"Cannot truncate a cache that holds the recurrent state of a {name}. "
-                "So this model cannot speculate, which takes back wrong guesses."
+                "A model with such a layer cannot speculate, nor serve as a draft."
             )
 
     def copy(self) -> "StateCache":

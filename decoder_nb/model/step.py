@@ -71,7 +71,7 @@ def _padding_so_far(cache: KVCache, like: Tensor) -> Tensor:
     known = like[:, :0] if cache.padding_mask is None else cache.padding_mask
     if known.shape[1] == cache.length:
         return known
-    # It is too long after `truncate`, and too short after blocks were called by hand.
+    # Blocks that were called by hand added tokens, and said nothing of padding.
     return F.pad(known, (0, cache.length - known.shape[1]), value=True)
 
 

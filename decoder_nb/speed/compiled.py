@@ -14,15 +14,17 @@ import torch
 from torch import Tensor
 
 from ..guards import check_model
+from ..model.attention import FUSED
 from ..model.cache import KVCache
 from ..model.calling import Caller, for_generation
 from ..model.cross_attention import Memory
 from ..model.encoder_decoder import Model, decoder_of
 from ..model.gpt import GPT
+from ..model.stand_ins import Snapshot
 from ..model.step import Step
 from ..parts import AnyModule, declares
 from .obstacles import Watch, obstacle
-from .probe import Design, StepStandIn, design_of, unlike_its_twin
+from .probe import StepStandIn
 from .slots import Fixer, can_lend, uses_of
 
 # %% ../../nbs/library/speed/compiled.ipynb #851a0256
@@ -76,11 +78,8 @@ def why_not_compiled(model: GPT) -> str | None:
     "What keeps `model` from being one graph of fixed shapes, if anything does."
     if declares(model, "routes"):
         return "its experts' shapes depend on the tokens"
-    return (
-        obstacle(dict(model.named_modules()))
-        or COMPILED.objection_to(design_of(model))
-        or unlike_its_twin(model, {"": model})  # the graph holds the parts' own code
-    )
+    reason = obstacle(dict(model.named_modules()))
+    return reason or COMPILED.objection_to(model, FixedStep(model), piece=1)
 
 # %% ../../nbs/library/speed/compiled.ipynb #87a77e87
 class Compiler:
@@ -89,22 +88,26 @@ class Compiler:
     def __init__(self, options: dict[str, Any]) -> None:
         self.options = options
         self.run: Run = torch.compile(_logits, fullgraph=True, **options)
-        self.approved: tuple[Watch, Design] | None = None
+        self.approved: tuple[Watch, Snapshot] | None = None
 
     def __call__(self, model: GPT) -> "Compiled":
         return Compiled(model, self)
 
     def approval(self, model: GPT) -> Watch | None:
         "A watch on `model` as it is now, if that may be compiled."
-        if self.approved is None or self.approved[0].sees_change(model):
-            self.approved = None
-            reason = why_not_compiled(model)
-            if reason is not None:
-                warnings.warn(f"The step is not compiled: {reason}.", stacklevel=1)
-                return None
-            self.approved = Watch(model), design_of(model)
-        watch, design = self.approved
-        return None if COMPILED.objection_to(design) else watch
+        if self.approved is not None:
+            watch, code = self.approved
+            if not (code.is_stale() or watch.sees_change(model)):
+                return watch
+        self.approved = None
+        reason = why_not_compiled(model)
+        if reason is None:
+            watch = Watch(model)
+            self.approved = watch, COMPILED.code_now()
+            return watch
+        if reason not in COMPILED.told | FUSED.told:
+            warnings.warn(f"The step is not compiled: {reason}.", stacklevel=1)
+        return None
 
     def __reduce__(self) -> tuple[type, tuple]:
         return Compiler, (self.options,)

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 
 from ..model.cache import KVCache
+from ..model.calling import for_generation
 from ..model.cross_attention import Memory, memory_in
 from ..model.gpt import GPT
 from ..model.rotary import Rotary
 from ..model.step import Step
-from .linear import float_kernel, plain
+from .linear import float_kernel, is_tracked, plain
 from .slots import can_lend, lend, uses_of
 from .table import NoKernel
 from .walk import Rows, Walk
@@ -34,6 +35,9 @@ class Form:
         self.walk = walk
         self.blocks, self.head = walk.blocks.copy(), walk.head.copy()
         self.fill = self.blocks.fill
+        self.called = list(model.embedding.modules())  # the parts that are not in a table
+        if model.relation is not None:
+            self.called.append(model.relation)
         self.uses = uses_of(walk.writers)
         self.use_set = set(self.uses)
         self.shape = 0, 0  # the batch and the time for which there is room
@@ -45,6 +49,15 @@ class Form:
         self, ids: Tensor, real: Tensor, memory: Memory | None, cache: KVCache, n_kept: int
     ) -> Tensor:
         "The logits at the last `n_kept` positions. Raises `NoKernel` if it cannot."
+        return for_generation(
+            self.called, lambda: self._run(ids, real, memory, cache, n_kept)
+        )
+
+    def _run(
+        self, ids: Tensor, real: Tensor, memory: Memory | None, cache: KVCache, n_kept: int
+    ) -> Tensor:
+        if is_tracked():
+            raise NoKernel("PyTorch is tracing, or changing the precision")
         if not can_lend(cache, self.use_set):
             raise NoKernel("the cache is not one that the table knows")
         walk, (batch, time) = self.walk, ids.shape

@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..changed import is_patch
 from .operation import Operation
 from .prefill import many_rows
 from .table import NoKernel, address_of, perform, processor
@@ -70,8 +71,13 @@ def few_rows(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return F.linear(x, weight, bias)
 
 # %% ../../nbs/library/speed/linear.ipynb #84234522
+_USUAL_FORWARD = None if is_patch(nn.Linear.forward) else nn.Linear.forward
+
+
 class FastLinear(nn.Linear):
     "`nn.Linear`, with our kernels where they can serve."
 
     def forward(self, x: Tensor) -> Tensor:
+        if nn.Linear.forward is not _USUAL_FORWARD:  # the user has patched it
+            return super().forward(x)
         return few_rows(x, self.weight, self.bias)

@@ -28,7 +28,7 @@ def obstacle(parts: dict[str, nn.Module]) -> str | None:
             return f"{name}, a {type(part).__name__}, has code of its own"
         if part._forward_hooks or part._forward_pre_hooks:
             return f"{name} has a hook"
-        if isinstance(part, attention.Attention) and part.attend not in usual:
+        if vars(part).get("attend", attention.attend) not in usual:
             return f"{name} has another attention function"
     return None
 

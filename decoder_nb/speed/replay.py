@@ -12,13 +12,13 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..model.cache import KVCache
-from ..model.calling import Caller, inference_mode
+from ..model.calling import Caller
 from ..model.cross_attention import Memory
 from ..model.gpt import GPT
+from ..model.stand_ins import Snapshot
 from .form import Form
-from .linear import is_tracked
 from .obstacles import Watch, obstacle
-from .probe import Design, StepStandIn, design_of, unlike_its_twin
+from .probe import StepStandIn
 from .table import NoKernel
 from .walk import Walk
 
@@ -30,21 +30,19 @@ class Walked(NamedTuple):
     "A model's walk, and what says whether it still holds."
 
     walk: Walk
-    watch: Watch
-    design: Design
+    watch: Watch  # on the model
+    code: Snapshot  # of the lessons' modules
 
 
 def _walk(model: GPT) -> Walked:
     "Raises `NoKernel`, with the reason, for a model that cannot be replayed."
-    parts = dict(model.named_modules())
-    reason = obstacle(parts)
+    reason = obstacle(dict(model.named_modules()))
+    if reason is None:
+        walk = Walk(model)
+        reason = REPLAYED.objection_to(model, Form(model, walk).run, piece=6)
     if reason is not None:
         raise NoKernel(reason)
-    walked = Walked(Walk(model), Watch(model), design_of(model))
-    reason = REPLAYED.objection_to(walked.design) or unlike_its_twin(model, parts)
-    if reason is not None:
-        raise NoKernel(reason)
-    return walked
+    return Walked(walk, Watch(model), REPLAYED.code_now())
 
 
 class Replayer:
@@ -59,12 +57,11 @@ class Replayer:
     def walk(self, model: GPT, in_use: Walk | None = None) -> Walk:
         "The tables for `model` as it is now. Raises `NoKernel` if there can be none."
         walked = self.walked
-        if walked is None or walked.watch.sees_change(model, is_held=walked.walk is in_use):
-            self.walked = None  # it may be all that holds some replaced weights
-            self.walked = walked = _walk(model)
-        reason = REPLAYED.objection_to(walked.design)
-        if reason is not None:
-            raise NoKernel(reason)
+        if walked is not None and not walked.code.is_stale():
+            if not walked.watch.sees_change(model, is_held=walked.walk is in_use):
+                return walked.walk
+        self.walked = None  # even if there is no new one: it may hold replaced weights
+        self.walked = walked = _walk(model)
         return walked.walk
 
     def __reduce__(self) -> tuple[type, tuple]:
@@ -104,8 +101,7 @@ class Replay(Caller):
         n: int,
     ) -> Tensor:
         if self.form is not None:
-            with inference_mode(), suppress(NoKernel):
-                if not is_tracked():
-                    slots = KVCache(*ids.shape) if cache is None else cache
-                    return self.form.run(ids, real, memory, slots, n)
+            slots = KVCache(*ids.shape) if cache is None else cache
+            with suppress(NoKernel):
+                return self.form.run(ids, real, memory, slots, n)
         return super().__call__(ids, real, memory, cache, n)

@@ -66,7 +66,7 @@ class FixedLayer:
 
 
 class FixedCache(KVCache):
-    "What the blocks are given in place of a cache, for one compiled step."
+    "What our blocks are given for one compiled step. It has only what they use."
 
     def __init__(self, cache: KVCache, fixed: list[FixedLayer], slot: Tensor) -> None:
         self.memory = cache.memory
