@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import lru_cache, partial
@@ -31,8 +32,10 @@ class Case(NamedTuple):
     n_new: int
     options: dict[str, Any] = {}
     quantize: str | None = None
+    is_streamed: bool = False
 
 
+SAMPLED = {"top_p": 0.9, "repetition_penalty": 1.2, "seed": 0}
 RAGGED = list(range(11, 27, 2))
 DECODER_CASES = [
     Case("float32, batch 1", [18], 48),
@@ -40,6 +43,9 @@ DECODER_CASES = [
     Case("batch 8, sampled", RAGGED, 48, {"temperature": 0.8, "top_k": 40, "seed": 0}),
     Case("512-token prompt", [512], 1),
     Case("int8, batch 1", [18], 48, quantize="int8"),
+    Case("int8, sampled", [18], 48, SAMPLED, quantize="int8"),
+    Case("int8, streamed", [18], 48, quantize="int8", is_streamed=True),
+    Case("int8, 4 tokens", [18], 4, quantize="int8"),
 ]
 CASES = {
     GPT2: DECODER_CASES,
@@ -80,32 +86,45 @@ def model_and_ids(name: str, quantize: str | None) -> tuple[Any, list[int]]:
 
 
 def milliseconds(name: str, case: Case) -> float:
-    from decoder_nb import generate
+    from decoder_nb import generate, stream_tokens
 
     model, ids = model_and_ids(name, case.quantize)
     prompts = [ids[i * 32 :][:length] for i, length in enumerate(case.lengths)]
     options = case.options | {"min_new_tokens": case.n_new, "max_new_tokens": case.n_new}
     written: list[list[int]] = []
-    taken = timed(lambda: written.extend(generate(model, prompts, **options)))
+    if case.is_streamed:
+        taken = timed(lambda: written.append([*stream_tokens(model, *prompts, **options)]))
+    else:
+        taken = timed(lambda: written.extend(generate(model, prompts, **options)))
     assert [len(tokens) for tokens in written] == [case.n_new] * len(prompts)
     return 1000 * taken
 
 
-def compare(
-    workers: dict[str, ProcessPoolExecutor], name: str, case: Case, rounds: int
-) -> str:
-    times: dict[str, list[float]] = {label: [] for label in workers}
+def in_worker(worker: ProcessPoolExecutor, name: str, case: Case) -> float:
+    return worker.submit(milliseconds, name, case).result()
 
-    def ask(label: str) -> float:
-        times[label].append(workers[label].submit(milliseconds, name, case).result())
-        return times[label][-1]
 
-    for label in workers:  # the warm-up, which also loads the model and compiles kernels
-        workers[label].submit(milliseconds, name, case).result()
-    figures = in_turns({label: partial(ask, label) for label in workers}, rounds)
-    ratio = statistics.median(new / old for old, new in zip(*times.values(), strict=True))
+def start_up(root: Path) -> float:
+    """A whole process, from its first import to GPT-2's twentieth token."""
+    program = f"import decoder_nb as d; d.load({GPT2!r}).generate('Hi', max_new_tokens=20)"
+    command = [sys.executable, "-c", program]  # which imports from its folder first
+    return 1000 * timed(partial(subprocess.run, command, cwd=root, check=True))
+
+
+def compare(title: str, versions: list[Callable[[], float]], rounds: int) -> str:
+    """`versions` times the commit, and the tree."""
+    times: list[list[float]] = [[], []]
+
+    def ask(i: int) -> float:
+        times[i].append(versions[i]())
+        return times[i][-1]
+
+    for version in versions:  # the warm-up, which also loads the model and compiles kernels
+        version()
+    figures = in_turns({"old": partial(ask, 0), "new": partial(ask, 1)}, rounds)
+    ratio = statistics.median(new / old for old, new in zip(*times, strict=True))
     cells = [f"{mid:.0f} ({low:.0f}-{high:.0f})" for mid, low, high in figures.values()]
-    return row(f"  {case.title}", *cells, f"{ratio:.3f}")
+    return row(title, *cells, f"{ratio:.3f}")
 
 
 def row(title: str, old: str, new: str, ratio: str) -> str:
@@ -134,7 +153,10 @@ def main() -> None:
         for name, cases in CASES.items():
             print(name, flush=True)
             for case in cases:
-                print(compare(workers, name, case, args.rounds), flush=True)
+                versions = [partial(in_worker, w, name, case) for w in workers.values()]
+                print(compare(f"  {case.title}", versions, args.rounds), flush=True)
+        versions = [partial(start_up, root) for root in (folder, ROOT)]
+        print(compare("start-up", versions, args.rounds))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from common import T5, THREADS
+from common import T5, THREADS, timed
 
 Rows = list[list[int]]
 # It must be built for this processor. A packaged one may lack AVX, and is no fair peer.
@@ -43,6 +43,13 @@ class Ours:
     def write(self, prompts: Rows, n: int, beams: int, **options: Any) -> Rows:
         options |= {"max_new_tokens": n, "min_new_tokens": n, "num_beams": beams}
         return self.api.generate(self.model, prompts, **options)
+
+    def decoding_speed(self, prompt: list[int], n: int) -> float:
+        """Tokens a second in a stream, from its first token on."""
+        lengths = {"max_new_tokens": n + 1, "min_new_tokens": n + 1}
+        stream = self.api.stream_tokens(self.model, prompt, **lengths)
+        next(stream)
+        return n / timed(lambda: list(stream))
 
     def bytes_per_step(self) -> int:
         from decoder_nb.speed.limits import bytes_per_step
@@ -168,12 +175,23 @@ def write_gguf(model: Any, path: Path) -> None:
     writer.close()
 
 
-def llama_bench(file: Path, n_prompt: int, n_new: int) -> float:
-    """Seconds for the job that the others do, in which the prompt gives the first token."""
-    job = ["-p", 0, "-n", 0, "-pg", f"{n_prompt},{n_new - 1}"]
+def _llama_bench(file: Path, *job: object) -> dict[str, Any]:
     command = ["llama-bench", "-m", file, *job, "-t", THREADS, "-r", 1, "-o", "json"]
     [result] = json.loads(
         subprocess.run(map(str, command), check=True, capture_output=True).stdout
     )
+    return result
+
+
+def llama_bench(file: Path, n_prompt: int, n_new: int) -> float:
+    """Seconds for the job that the others do, in which the prompt gives the first token."""
+    result = _llama_bench(file, "-p", 0, "-n", 0, "-pg", f"{n_prompt},{n_new - 1}")
     assert (result["n_prompt"], result["n_gen"]) == (n_prompt, n_new - 1)
     return result["avg_ns"] / 1e9
+
+
+def llama_decoding_speed(file: Path, n_before: int, n: int) -> float:
+    """Tokens a second after `n_before` others, whose time is left out."""
+    result = _llama_bench(file, "-p", 0, "-n", n, "-d", n_before)
+    assert (result["n_depth"], result["n_gen"]) == (n_before, n)
+    return n / (result["avg_ns"] / 1e9)

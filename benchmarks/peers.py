@@ -12,13 +12,21 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from common import GPT2, SMOL, T5, in_turns, machine, status_megabytes, store, stored, timed
-from engines import ENGINES, HAS_LLAMA_CPP, HELD_TO, convert, llama_bench
+from engines import (
+    ENGINES,
+    HAS_LLAMA_CPP,
+    HELD_TO,
+    convert,
+    llama_bench,
+    llama_decoding_speed,
+)
 
 TEXT = " ".join(topics["assignment"].split())
 LIMIT = "the memory's limit"  # in GB/s, measured in the same rounds as the engines
@@ -40,6 +48,7 @@ DECODER_CASES = {
     "prompt": Case(1, 512, 1, 1, rounds=5),
 }
 T5_CASES = {"4 beams": Case(1, 24, 40, 4, rounds=9)}
+LENGTHS = {18: 9, 512: 5, 4096: 3}  # tokens before the decoding, and rounds
 _engine: Any = None
 
 
@@ -97,6 +106,21 @@ def llama_cpp(folder: Path, case: Case) -> dict[str, Any]:
     return {f"llama.cpp, {kind}": partial(run, kind) for kind in kinds}
 
 
+def after_a_text(ask: Any, name: str, folder: Path, ids: list[int]) -> dict[str, Any]:
+    """Decoding alone, in 8 bits, after texts of several lengths."""
+    result = {}
+    for length, rounds in LENGTHS.items():
+        if name == GPT2 and length > 1000:  # beyond its context
+            continue
+        prompt = list(islice(cycle(ids), length))
+        contenders = {OURS[1]: partial(ask, OURS[1], method, "decoding_speed", prompt, 64)}
+        if HAS_LLAMA_CPP:
+            file = folder / "Q8_0.gguf"
+            contenders["llama.cpp, Q8_0"] = partial(llama_decoding_speed, file, length, 64)
+        result[str(length)] = in_turns(contenders, rounds)
+    return result
+
+
 def sampling(ask: Any, ids: list[int]) -> dict[str, Any]:
     """Sampled speed over greedy speed, from runs that are next to each other in time."""
 
@@ -118,6 +142,7 @@ def compare(name: str, folder: Path, ids: list[int]) -> dict[str, Any]:
         result["bytes a step"] = {n: ask(n, method, "bytes_per_step") for n in OURS}
         result["path"] = ask(OURS[1], method, "path")
         if name != T5:
+            result["after a text"] = after_a_text(ask, name, folder, ids)
             result["sampling"] = sampling(ask, ids)
             result["perplexity"] = {
                 n: ask(n, method, "perplexity", ids[:512]) for n in labels
