@@ -3,7 +3,10 @@
 The names in `__all__` and the `decoder-nb` command are the public interface.
 """
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -99,10 +102,26 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version(__name__)
     for module, names in _HOMES.items():
         if name in names:
-            thing = getattr(import_module(f".{module}", __name__), name)
-            _complete_help()
+            with _importing(f"{__name__}.{module}"):
+                thing = getattr(import_module(f".{module}", __name__), name)
+                _complete_help()
             return thing
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+@contextmanager
+def _importing(module: str) -> Iterator[None]:
+    "Spare the garbage collector a fifth of a second among objects that will all live on."
+    if module in sys.modules or not gc.isenabled() or gc.get_freeze_count():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # this and the next line make them old, and so seldom searched
+        gc.unfreeze()
+        gc.enable()
 
 
 def _complete_help() -> None:

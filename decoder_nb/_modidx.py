@@ -1180,6 +1180,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'decoder_nb/pretrained/recipe.py'),
                                               'decoder_nb.pretrained.recipe._allocate': ( 'library/pretrained/recipe.html#_allocate',
                                                                                           'decoder_nb/pretrained/recipe.py'),
+                                              'decoder_nb.pretrained.recipe._copy': ( 'library/pretrained/recipe.html#_copy',
+                                                                                      'decoder_nb/pretrained/recipe.py'),
                                               'decoder_nb.pretrained.recipe._matched': ( 'library/pretrained/recipe.html#_matched',
                                                                                          'decoder_nb/pretrained/recipe.py'),
                                               'decoder_nb.pretrained.recipe._read': ( 'library/pretrained/recipe.html#_read',

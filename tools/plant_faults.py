@@ -8,7 +8,6 @@ choose the faults whose descriptions hold one of them.
 import ast
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from run_notebooks import N_WORKERS, ROOT, prepare, test, tier
 
 # The quick checks judge. A notebook that defines a part runs its own copy, and would not
 # meet the fault. These go first, as the likeliest to fail.
-USUALLY_FIRST = ["core", "model", "generation"]
+USUALLY_FIRST = ["core", "recurrent", "model", "generation"]
 FIRST_FOR = {
     "model/experts.py": ["experts"],
     "model/gates.py": ["experts"],
@@ -28,7 +27,10 @@ FIRST_FOR = {
     "pretrained/rebuilding.py": ["changes"],
     "pretrained/adapters.py": ["adapters"],
     "training/optimizers.py": ["open_loop"],
-    "speed/compiled.py": ["speed"],
+    "model/promises.py": ["recurrent"],
+    "model/stand_ins.py": ["replay"],
+    "speed/slots.py": ["core"],
+    "speed/compiled.py": ["core"],
     "speed/": ["replay"],
 }
 CELL_SECONDS = 300  # a fault may make a loop endless
@@ -52,29 +54,42 @@ FAULTS = {
         Fault("a window is one too wide", "None, :] > query", "None, :] >= query"),
     ],
     "model/attention.py": [
-        Fault("scores are not scaled", "q.shape[-1] ** -0.5 if", "1 if"),
+        Fault("scores are not scaled", "q.shape[-1] ** -0.5", "1"),
         Fault("a mask uncovers the future", "else mask & past", "else mask"),
         Fault("keys are not rotated", "q, k, _ = rotate", "q, _, _ = rotate"),
         Fault(
             "shared heads are tiled",
-            "keys and values\n        k, v = k.repeat_interleave(group, dim=1)",
-            "keys and values\n        k, v = k.repeat(1, group, 1, 1)",
+            "k.repeat_interleave(group, dim=1)",
+            "k.repeat(1, group, 1, 1)",
         ),
-        Fault("attention drops out in generation", "drops_out(self)", "self.training"),
+        Fault("attention drops out in generation", "if self.training else", "if True else"),
+        Fault("is_causal meets a cache", "q.shape[2] == k.shape[2] and ", ""),
+        Fault(
+            "a gather of the user's gets no mask",
+            ' or overrides(layer, Attention, "gather")',
+            "",
+        ),
     ],
     "model/cross_attention.py": [
         Fault(
             "the source's padding is read", "gather(q, k, v, mask)", "gather(q, k, v, None)"
         ),
         Fault("cross-attention ignores qkv_bias", "d_keys, self.qkv_bias", "d_keys"),
+        Fault(
+            "another memory may use a cache",
+            "not torch.equal(cache.memory.states, states)",
+            "False",
+        ),
     ],
     "model/block.py": [
-        Fault("post-norm leaves the stream out", "norm(x + change)", "x + norm(change)"),
+        Fault(
+            "post-norm leaves the stream out",
+            "return norm(x + self",
+            "return x + norm(self",
+        ),
     ],
     "model/experts.py": [
-        Fault(
-            "shares are always scaled", "if normalize else shares", "if True else shares"
-        ),
+        Fault("shares are always scaled", "if normalize:", "if True:"),
         Fault(
             "shares go to the wrong visits", "flatten()[order, None]", "flatten()[:, None]"
         ),
@@ -88,58 +103,69 @@ FAULTS = {
         ),
         Fault("the last norm is skipped", "return self.norm(x)", "return x"),
         Fault("the head's scale is lost", "states * self.config.head_scale", "states"),
-        Fault(
-            "full layers get a sliding cache", "if all(kind.window", "if any(kind.window"
-        ),
-        Fault(
-            "a changed config is not resolved",
-            'if name == "config":',
-            'if name == "config" and not hasattr(self, "kinds"):',
-        ),
+        Fault("full layers get a sliding cache", "and all(self", "and any(self"),
     ],
     "model/step.py": [
         Fault(
             "positions restart in a cached step",
-            "numbers[:, -ids.shape[1] :]",
-            "numbers[:, : ids.shape[1]]",
+            "numbers[:, -step.inputs.shape[1] :]",
+            "numbers[:, : step.inputs.shape[1]]",
         ),
-        Fault(
-            "a compiled step sees empty slots",
-            "if fixed or not seen.all()",
-            "if not real.all()",
-        ),
-        Fault("a window uncovers padding", "seen & window_mask", "window_mask"),
+        Fault("a window uncovers padding", "seen & window", "window"),
         Fault("the context is one too long", "positions.max()) + 1", "positions.max())"),
+        Fault("a failed pass keeps its state", "cache.recurrent = recurrent", "pass"),
     ],
     "model/cache.py": [
-        Fault("a shared block has one set of slots", "self._callers.count(attention)", "0"),
-        Fault("another model may use a cache", "owner != self._owner", "False"),
-        Fault("another memory may use a cache", "not torch.equal(known, states)", "False"),
         Fault(
-            "a full cache takes one more",
-            "n_new > self.max_len",
-            "n_new > self.max_len + 1",
+            "beams leave the keys as they are", "k.index_select(0, rows[moved])", "k[moved]"
         ),
-        Fault("beams leave the cache as it is", "select(0, origins)", "select(0, places)"),
         Fault(
             "padding stays with its old row",
-            ".to(rows.device)[rows]",
-            ".to(rows.device)[rows.sort().values]",
+            "padding_mask[rows]",
+            "padding_mask[rows.sort().values]",
         ),
-        Fault("a copy shares its slots", "twin._move(self._first)", "pass"),
+        Fault("a copy shares its slots", "twin.resize(self.keys.shape[2])", "pass"),
         Fault(
-            "empty slots are not cleared", "tensor[:, :, self._write.start :] = 0", "pass"
+            "a state stays with its old row",
+            "recurrent.select(rows)",
+            "recurrent.select(rows.sort().values)",
         ),
-        Fault("a cut goes past what is kept", "self._earliest <= length", "0 <= length"),
+        Fault("a state is cut", "self.recurrent.refuse_truncation()", "pass"),
+    ],
+    "model/ledger.py": [
+        Fault(
+            "a shared block has one set of slots",
+            "while use in self.called:",
+            "while False:",
+        ),
+        Fault("another model may use a cache", "owner != self.owner", "False"),
+        Fault("a full cache takes one more", "n_new > max_len", "n_new > max_len + 1"),
+        Fault("length moves inside a block", "self.length = self.start\n", "pass\n"),
+    ],
+    "model/calling.py": [
+        Fault("a part stays out of training", "(*others), True)", "(*others), False)"),
+        Fault("one thread ends another's loan", ".difference(*others)", ""),
+        Fault(
+            "Ctrl-C leaves dropout off",
+            "attempt\n            _give_back(call)",
+            "attempt\n            pass",
+        ),
+    ],
+    "model/stand_ins.py": [
+        Fault("a patch is not looked for", "if patches:", "if False:"),
+        Fault("a failed probe is ignored", "None if agrees else EDITED", "None"),
+    ],
+    "model/promises.py": [
+        Fault("weak leaks are missed", "parameter.add_(0.1 * noise.abs())", "pass"),
     ],
     "model/window_cache.py": [
-        Fault("a window forgets too soon", "< self.window - 1", "< self.window - 2"),
+        Fault("a window forgets too soon", "< window - 1", "< window - 2"),
+        Fault("a cut goes past what is kept", "(length, self.slid_at,", "(length, 0,"),
     ],
     "model/recording.py": [
+        Fault("a recording forgets dropped columns", "(n_dropped, 0)", "(0, 0)"),
         Fault(
-            "a recording forgets dropped columns",
-            "caches[0].changes()",
-            "(0, caches[0].changes()[1])",
+            "a later hook is missed", "block._forward_hooks.pop(self.hook.id)", "self.file"
         ),
     ],
     "decoding/rules.py": [
@@ -157,7 +183,11 @@ FAULTS = {
             "logits.repeat_interleave(n, dim=0)",
             "logits.repeat(n, 1)",
         ),
-        Fault("a user's part stays out of training", "part.training = True", "pass"),
+        Fault(
+            "a stream is not watched",
+            "self.must_look = self.may_change",
+            "self.must_look = False",
+        ),
         Fault(
             "wrong guesses stay in the cache",
             "min(length, self.cache.length)",
@@ -165,7 +195,7 @@ FAULTS = {
         ),
     ],
     "decoding/picking.py": [
-        Fault("top-p keeps too few", "large >= rising[n_cut]", "large > rising[n_cut]"),
+        Fault("top-p keeps too few", "large >= cutoff", "large > cutoff"),
     ],
     "decoding/constraints.py": [
         Fault("a cut text passes for whole", '== "length"', '== "never"'),
@@ -179,7 +209,7 @@ FAULTS = {
         Fault("any build will do", "(recorded, made,", "(made, made,"),
     ],
     "speed/obstacles.py": [
-        Fault("a subclass is recorded away", "is_foreign(part) or ", ""),
+        Fault("a subclass is recorded away", "if is_foreign(part):", "if False:"),
         Fault(
             "a moved weight goes unseen", "list(map(Tensor.data_ptr, self.tensors)),", ""
         ),
@@ -195,8 +225,18 @@ FAULTS = {
     "speed/form.py": [
         Fault(
             "a moved cache goes unseen",
-            'pair[0] is not filling.get(("keys", i))',
-            '("keys", i) not in filling',
+            'layer.keys is not self.blocks.filling.get(("keys", i))',
+            '("keys", i) not in self.blocks.filling',
+        ),
+    ],
+    "speed/slots.py": [
+        Fault(
+            "empty slots are not cleared", "tensor[:, :, layer.length - 1 :] = 0", "pass"
+        ),
+        Fault(
+            "a compiled step sees empty slots",
+            "else m, empty_slots)",
+            "else m, empty_slots, value=True)",
         ),
     ],
     "speed/attention.py": [
@@ -228,13 +268,17 @@ REWORDINGS = {
         Fault("masks change places", "mask & past", "past & mask"),
     ],
     "model/block.py": [
-        Fault("terms change places", "norm(x + change)", "norm(change + x)")
+        Fault(
+            "terms change places",
+            "x + self.dropout(f(x, **inputs))",
+            "self.dropout(f(x, **inputs)) + x",
+        )
     ],
     "model/gpt.py": [
         Fault("a result gets a name", "return self.norm(x)", "y = self.norm(x); return y"),
     ],
     "model/experts.py": [
-        Fault("a test is spelt out", "if normalize else", "if bool(normalize) else"),
+        Fault("a test is spelt out", "if normalize:", "if bool(normalize):"),
     ],
     "speed/rounding.py": [
         Fault("terms change places", "x + _neighbours(x)", "_neighbours(x) + x"),
@@ -267,22 +311,6 @@ def commented(module: str, faults: list[Fault]) -> str:
     return source
 
 
-def renew_checksum(copy: Path) -> None:
-    """Or the replayed step would stand aside after any edit, and a check would see that."""
-    program = (
-        "from decoder_nb.speed import obstacles as o; "
-        "print(o._checksum(*(f.__code__ for f in o.mirrored())), o.__file__)"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", program], cwd=copy, text=True)
-    checksum, file = printed.strip().split(maxsplit=1)
-    path = copy / "decoder_nb" / "speed" / "obstacles.py"
-    assert path.samefile(file)
-    old = path.read_text(encoding="utf-8")
-    new = re.sub(r"(?m)^CHECKSUM = \d+$", f"CHECKSUM = {checksum}", old)
-    if new != old:
-        path.write_text(new, encoding="utf-8")
-
-
 def first_failure(sources: dict[str, str], first: list[str]) -> tuple[str, str] | None:
     """The first check to fail on a copy that has these modules, and what it printed."""
     checks = [path.stem for path in tier("quick") if path.parent.name == "checks"]
@@ -294,7 +322,6 @@ def first_failure(sources: dict[str, str], first: list[str]) -> tuple[str, str] 
             shutil.copy(ROOT / name, copy)
         for module, source in sources.items():
             (copy / "decoder_nb" / module).write_text(source, encoding="utf-8")
-        renew_checksum(copy)
         for name in dict.fromkeys([*first, *checks]):
             path = copy / "nbs" / "checks" / f"{name}.ipynb"
             if printed := test(path, root=copy, cell_seconds=CELL_SECONDS):

@@ -148,7 +148,7 @@ def fill(
             if empty.is_meta:
                 value = nn.Parameter(_allocate(empty.shape, device, dtype))
             for source, part in file_parts(model, name, recipe, value).items():
-                part.copy_(stored.pop(source))
+                _copy(stored.pop(source), part)
             values[name] = next(
                 (v for v in values.values() if torch.equal(v, value)), value
             )
@@ -200,6 +200,15 @@ def _allocate(shape: torch.Size, device: torch.device | str, dtype: torch.dtype)
     room = np.empty(n_bytes + 64, np.uint8)
     aligned = room[-room.ctypes.data % 64 :][:n_bytes]
     return torch.from_numpy(aligned).view(dtype).view(shape)
+
+
+def _copy(stored: Tensor, part: Tensor) -> None:
+    if part.is_contiguous() or not part.is_cpu:
+        part.copy_(stored)
+        return
+    # A transposed matrix is copied faster in strips that fit in the processor's cache.
+    for strip, rows in zip(part.split(64), stored.split(64), strict=True):
+        strip.copy_(rows)
 
 
 def _read(found: Readers, source: str, shape: torch.Size) -> Tensor:

@@ -34,7 +34,7 @@ METHODS = {
     "MultiHeadAttention": "forward",
     "CrossAttention": "forward",
     "DecoderBlock": "forward",
-    "KVCache": "length append select truncate",
+    "KVCache": "length append recall remember select truncate",
     "GPT": "forward new_cache",
     "EncoderDecoder": "encode forward new_cache",
     "Pipeline": "generate stream chat conversation translate summarize "
