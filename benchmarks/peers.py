@@ -43,7 +43,7 @@ class Case(NamedTuple):
 
 
 DECODER_CASES = {
-    "batch 1": Case(1, 18, 64, 1, rounds=15),
+    "batch 1": Case(1, 18, 64, 1, rounds=7),
     "batch 8": Case(8, 18, 64, 1, rounds=3),
     "prompt": Case(1, 512, 1, 1, rounds=5),
 }
