@@ -62,7 +62,8 @@ def translation(path: Path) -> dict[str, Any]:
     model, small = hf.AutoModelForSeq2SeqLM.from_pretrained(T5), load(T5, quantize="int8")
 
     def theirs(batch: list[str]) -> list[str]:
-        ids = model.generate(**words(batch, padding=True, return_tensors="pt"), **options)
+        inputs = words(batch, padding=True, return_tensors="pt")
+        ids = model.generate(**inputs, **options, suppress_tokens=[words.unk_token_id])
         return words.batch_decode(ids, skip_special_tokens=True)
 
     seconds = dict.fromkeys(written, 0.0)

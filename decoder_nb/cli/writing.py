@@ -50,13 +50,19 @@ def chat(
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct",  # a model with a chat template
     batch: str | None = None,  # answer each row of this file, and print JSON lines
     batch_size: int = 16,  # with --batch, replies written at once
+    thinking: bool = False,  # have a reasoning model think first; most do by default
+    no_thinking: bool = False,  # have it answer at once
     **flags: Any,
 ) -> None:
     "Talk with a chat model."
+    if thinking and no_thinking:
+        raise ValueError("Give --thinking or --no-thinking, not both.")
+    for_template = {"enable_thinking": thinking} if thinking or no_thinking else {}
     if batch is not None:
         refuse_beside_batch(message=message)
-        return _write_batch(batch, model, batch_size, flags, True, system)
+        return _write_batch(batch, model, batch_size, flags, for_template, system)
     lm, options = load_with_flags(model, flags)
+    options |= for_template
     opening = [] if system is None else [{"role": "system", "content": system}]
     conversation = lm.conversation(opening, **options)
     if message is not None:
@@ -86,13 +92,16 @@ def _write_batch(
     model: str,
     batch_size: int,
     flags: dict[str, Any],
-    as_messages: bool = False,
+    for_template: dict[str, Any] | None = None,  # None unless it is a chat
     system: str | None = None,
 ) -> None:
     from decoder_nb.cli.batches import read_tasks, write_tasks
     from decoder_nb.decoding.constraints import CutShort
 
-    tasks = read_tasks(path := Path(file), as_messages)
+    tasks = read_tasks(path := Path(file))
     lm, options = load_with_flags(model, flags)
     warnings.simplefilter("default", CutShort)  # its line says so, and the rest go on
-    show_json(write_tasks(lm, path, tasks, batch_size, options, system), len(tasks))
+    options |= for_template or {}
+    is_chat = for_template is not None
+    results = write_tasks(lm, path, tasks, batch_size, options, is_chat, system)
+    show_json(results, len(tasks))

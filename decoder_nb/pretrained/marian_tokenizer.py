@@ -44,6 +44,7 @@ class MarianTokenizer(Tokenizer):
         backend.decoder = decoders.Metaspace()
         backend.add_special_tokens([t for t in _SPECIAL if t in self.vocabularies[1]])
         super().__init__(backend, settings)
+        self.unknown_source = self.vocabularies[0].get("<unk>")
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         return self._encode(text, 0, add_special_tokens)

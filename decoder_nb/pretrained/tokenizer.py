@@ -31,6 +31,7 @@ class Tokenizer:
         backend.no_truncation()
         backend.no_padding()
         self.alphabet = _closed_alphabet(backend)
+        self.unknown_source = self.unknown_target = _unknown_token(backend)
         # Only tokenizers that forget where the spaces were have any need of tidying.
         asked = self.settings.get("clean_up_tokenization_spaces", False)
         self.tidies = bool(asked) and not isinstance(backend.model, models.BPE)
@@ -65,6 +66,12 @@ class Tokenizer:
             if self.continuation(prompt[-8:], ids, False) == text:
                 return ids
         return alone
+
+    def set_apart(self, prompt: str, text: str) -> str:
+        "`text`, with a space before it if its first word would run into `prompt`."
+        would_glue = re.fullmatch(r"[\w.!?][\w(\"“«]", prompt[-1:] + text[:1])
+        has_spaces = self.alphabet is None or " " in self.alphabet
+        return f" {text}" if would_glue and has_spaces else text
 
     def check_length(self, text: str, context: int | None) -> None:
         "Refuse a long text that cannot fit, before it takes a hundred times its size."
@@ -164,6 +171,13 @@ def _closed_alphabet(backend: tokenizers.Tokenizer) -> set[str] | None:
     if backend.pre_tokenizer is not None or backend.normalizer is not None:
         return None
     return {token for token in backend.get_vocab() if len(token) == 1}
+
+
+def _unknown_token(backend: tokenizers.Tokenizer) -> int | None:
+    "The token that stands for any character outside the vocabulary, if there is one."
+    # A Unigram model does not tell, but SentencePiece has always this spelling.
+    spelling = getattr(backend.model, "unk_token", "<unk>")
+    return backend.token_to_id(spelling) if spelling else None
 
 
 _BYTE = re.compile(r"<0x[0-9A-F]{2}>")

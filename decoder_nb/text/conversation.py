@@ -6,21 +6,90 @@
 __all__ = ['Conversation']
 
 # %% ../../nbs/library/text/conversation.ipynb #7a67aac6
+import zlib
 from collections.abc import Generator, Iterator
 from copy import deepcopy
+from os.path import commonprefix
 from typing import Any
 
-from ..decoding.generation import new_tokens, search
+import torch
+from torch import Tensor, nn
+
+from ..decoding.generation import Steps, new_tokens, search
+from ..decoding.loop import Completion
+from ..decoding.options import Options
 from ..decoding.rules import length_limit
-from ..files.messages import Messages, check_messages
-from ..guards import CannotGoBack
+from ..files.messages import Message, Messages, check_messages
+from ..guards import CannotGoBack, TooLong
 from ..model.cache import KVCache
 from ..model.encoder_decoder import Model, decoder_of
-from ..pretrained.chat import chat_prompt, chat_template, template_options
+from ..model.gpt import GPT
+from ..pretrained.images import ImageProcessor
 from ..pretrained.tokenizer import Tokenizer
-from .prompts import noting_unknown, text_options
+from ..pretrained.transcript import Chat
+from ..pretrained.turns import CUT
+from decoder_nb.text.chats import (
+    TO_MAKE_ROOM,
+    ChatOptions,
+    as_chat,
+    chat_options,
+    check_reply,
+)
+from .prompts import check_prompts, read_prompt
 
-# %% ../../nbs/library/text/conversation.ipynb #8ce84eb0
+# %% ../../nbs/library/text/conversation.ipynb #40cde957
+def _checksums(model: nn.Module) -> dict[str, Any]:
+    "A value that changes when a model's weights do."
+    found = {}
+    for name, tensor in model.state_dict().items():
+        if isinstance(tensor, Tensor) and tensor.layout is torch.strided:
+            sums = tensor.sum(dim=-1, dtype=tensor.dtype).cpu().double().numpy()
+            found[name] = tensor.device, tensor.dtype, zlib.crc32(sums.tobytes())
+    return found
+
+
+class _KeptCache:
+    "The cache of the last turn, and what went into it."
+
+    def __init__(self) -> None:
+        self.cache: KVCache | None = None
+        self.checksums: dict[str, Any] = {}
+        self.ids: list[int] = []  # the text whose beginning is in the cache
+        self.completion = Completion()  # the latest reply, as far as it has come
+
+    def search(self, model: GPT, prompt: list[int], options: Options) -> Steps:
+        "The steps of a reply. It reads only as much of `prompt` as is new."
+        n_tokens = len(prompt) + length_limit(options, len(prompt), model.config.max_len)
+        cache = None
+        # Beams would leave the cache holding other texts than the one that won.
+        if options.use_cache and options.num_beams == 1:
+            cache = self._cut_back(model, prompt, n_tokens)
+        return self._noting(search(model, [prompt], None, options, cache), prompt, cache)
+
+    def _noting(self, steps: Steps, prompt: list[int], cache: KVCache | None) -> Steps:
+        for step in steps:
+            [[self.completion]] = step
+            if cache is not None:
+                self.ids[len(prompt) :] = self.completion.tokens
+            yield step
+
+    def _cut_back(self, model: GPT, prompt: list[int], n_tokens: int) -> KVCache:
+        "The cache, as far as it agrees with `prompt`, with room for `n_tokens`."
+        checksums = _checksums(model)
+        if self.cache is None or checksums != self.checksums:
+            self.cache = model.new_cache(1, n_tokens)
+            self.checksums = checksums
+        # The prompt's last token is always read, since its logits are needed.
+        n_same = len(commonprefix([self.ids[: self.cache.length], prompt[:-1]]))
+        try:
+            self.cache.truncate(n_same)
+        except CannotGoBack:  # a window has moved on from there, or a state has
+            self.cache.truncate(0)
+        self.cache.max_len = max(self.cache.max_len, n_tokens)  # its layers grow as needed
+        self.ids = list(prompt)
+        return self.cache
+
+# %% ../../nbs/library/text/conversation.ipynb #f984f5b5
 class Conversation:
     """A chat with its history and its cache. `Pipeline.conversation` makes one.
 
@@ -30,16 +99,14 @@ class Conversation:
     def __init__(
         self, model: Model, tokenizer: Tokenizer, messages: Messages = (), **options: Any
     ) -> None:
-        chat_template(tokenizer)
-        if model.has_encoder:
-            raise ValueError("An encoder-decoder cannot chat. Use generate.")
-        self.model, self.tokenizer, self.options = decoder_of(model), tokenizer, options
+        self.model: Model = model
+        self.tokenizer = tokenizer
+        self.image_processor: ImageProcessor | None = None
+        self.options = options
+        chat_options(self, options)  # a bad one is refused now
         self.messages = check_messages(messages) if messages else []
-        self._cache: KVCache | None = None
-        self._ids: list[int] = []  # the text whose beginning is in the cache
+        self._kept = _KeptCache()
         self._turn: Generator[str, None, None] | None = None
-        self._variables = template_options(tokenizer, self.options)
-        text_options(model, tokenizer, options)  # a bad one is refused now
 
     def send(
         self,
@@ -48,7 +115,8 @@ class Conversation:
     ) -> str:  # the reply
         """Take a turn.
 
-        Raises ValueError for an unknown option, or a conversation beyond the context.
+        Raises ValueError for an unknown option, or if the message or its reply does not
+        fit the context. The conversation is then as it was.
         """
         return "".join(self.stream(text, **options))
 
@@ -59,66 +127,53 @@ class Conversation:
     ) -> Iterator[str]:  # the reply, in pieces
         """Take a turn, and watch the reply being written. An unfinished turn is forgotten.
 
-        Raises ValueError for an unknown option, or a conversation beyond the context.
+        Raises ValueError for an unknown option, or if the message or its reply does not
+        fit the context. The conversation is then as it was.
         """
         if self._turn is not None:
             self._turn.close()  # two turns cannot share the cache
         said = [] if text is None else [{"role": "user", "content": text}]
         messages = check_messages(self.messages + said)
-        variables = self._variables | template_options(self.tokenizer, options)
-        opening = chat_prompt(self.tokenizer, messages, **variables)
-        self.tokenizer.check_length(opening, self.model.config.max_len)
-        # The template writes every special token, so the tokenizer must add none.
-        prompt = self.tokenizer.encode(opening, add_special_tokens=False)
-        begun = messages.pop() if messages[-1]["role"] == "assistant" else {}
-        resolved = text_options(self.model, self.tokenizer, self.options | options)
-        n_new = length_limit(resolved.search, len(prompt), self.model.config.max_len)
-        # Beams would leave the cache holding other texts than the one that won.
-        keep = resolved.search.use_cache and resolved.search.num_beams == 1
-        cache = self._reuse_cache(prompt, len(prompt) + n_new) if keep else None
-        tokens = new_tokens(search(self.model, [prompt], None, resolved.search, cache))
-
-        def noted() -> Iterator[int]:
-            for token in noting_unknown(self.tokenizer, tokens):
-                if keep:
-                    self._ids.append(token)
-                yield token
-
-        def turn() -> Generator[str, None, None]:
-            reply = ""
-            for piece in resolved.speller.stream(prompt if begun else [], noted()):
-                reply += piece
-                yield piece
-            start = begun.get("content", "")
-            start = start if opening.endswith(start) else start.rstrip()
-            whole = begun | {"role": "assistant", "content": start + reply}
-            self.messages = [*messages, whole]
-
-        self._turn = turn()
+        resolved = chat_options(self, self.options | options)
+        chat = as_chat(self, messages, resolved.variables)
+        try:
+            check_prompts(self, [chat])
+            prompt = read_prompt(self, chat)
+            steps = self._kept.search(decoder_of(self.model), prompt, resolved.text.search)
+        except TooLong as error:
+            raise TooLong(f"{error} {TO_MAKE_ROOM}") from None
+        self._turn = self._reply(messages, chat, prompt, steps, resolved)
         return self._turn
 
-    def _reuse_cache(self, prompt: list[int], n_tokens: int) -> KVCache:
-        "The cache, cut back to where it agrees with `prompt`, with room for `n_tokens`."
-        cache = self._cache or self.model.new_cache(1, n_tokens)
-        # The prompt's last token is always read, since its logits are needed.
-        pairs = list(zip(self._ids[: cache.length], prompt[:-1], strict=False))
-        try:
-            cache.truncate(
-                next((i for i, (a, b) in enumerate(pairs) if a != b), len(pairs))
-            )
-        except CannotGoBack:  # a window has moved on from there, or a state has
-            cache.truncate(0)
-        cache.max_len = max(cache.max_len, n_tokens)  # its layers grow when they must
-        self._cache, self._ids = cache, list(prompt)
-        return cache
+    def _reply(
+        self,
+        messages: list[Message],
+        chat: Chat,
+        prompt: list[int],
+        steps: Steps,
+        options: ChatOptions,
+    ) -> Generator[str, None, None]:
+        "The reply in pieces. Only after the last does it join the conversation."
+        tokens = (token for token in new_tokens(steps) if token != options.text.closing)
+        reply = ""
+        for piece in options.text.speller.stream(prompt if chat.is_begun else [], tokens):
+            reply += piece
+            yield piece
+        check_reply(self, options, prompt, self._kept.completion, "The reply")
+        last = messages.pop() if chat.is_begun else {"role": "assistant", "content": ""}
+        start = last["content"]
+        if not chat.text.replace(CUT, "").endswith(start):  # the template trimmed it
+            start = start.rstrip()
+        self.messages = [*messages, last | {"content": start + reply}]
 
     def __deepcopy__(self, memo: Any = None) -> "Conversation":
         "A chat that goes on independently from here. It shares the model."
         twin = object.__new__(type(self))
-        own = {name: vars(self)[name] for name in ("messages", "_cache", "_ids")}
-        vars(twin).update(
-            vars(self) | deepcopy(own), options=dict(self.options), _turn=None
-        )
+        vars(twin).update(vars(self))
+        twin.options = dict(self.options)
+        twin.messages = deepcopy(self.messages)
+        twin._kept = deepcopy(self._kept)
+        twin._turn = None
         return twin
 
     __copy__ = __deepcopy__

@@ -17,6 +17,7 @@ from ..decoding.loop import Completion
 from ..guards import TooLong
 from ..model.encoder_decoder import reader_of
 from ..pretrained.tasks import Task, summary_task, trained_length, translation_task
+from ..pretrained.unknown import PromptCheck
 from .layout import Stretch, by_paragraph, by_sentence, sentences
 from decoder_nb.text.prompts import (
     Batching,
@@ -24,7 +25,6 @@ from decoder_nb.text.prompts import (
     batches_by_length,
     read_prompt,
     text_options,
-    warn_of_unknown,
     write_batch,
 )
 
@@ -45,7 +45,7 @@ class Job:
             raise ValueError("This needs an encoder-decoder for text, such as T5 or BART.")
         self.lm, self.file, self.prefix = lm, file, task.prefix
         self.options = text_options(lm.model, lm.tokenizer, options, task.settings)
-        self.unknown = lm.tokenizer.source_vocabulary().get("<unk>")
+        self.check = PromptCheck(lm.tokenizer)
 
     def name(self, what: str, number: int) -> str:
         return f"{what} {number}" if self.file is None else f"{self.file}, line {number}"
@@ -57,7 +57,9 @@ class Job:
         "How many tokens its source has."
         name = self.name("Input", stretch.number)
         try:
-            return len(self.source(stretch))
+            n_tokens = len(self.source(stretch))
+            self.check(stretch.prose, name)
+            return n_tokens
         except TooLong as error:
             raise TooLong(f"{name}: {error} {remedy}") from None
         except ValueError as error:
@@ -96,14 +98,9 @@ class Job:
 
     def _doubt(self, stretch: Stretch, done: Completion) -> None:
         level, number = self.caller_depth, stretch.number
-        given, made = self.name("Input", number), self.name("Output", number)
-        if self.unknown in self.source(stretch):
-            warnings.warn(
-                f"{given} has characters that the model does not know.", stacklevel=level
-            )
+        made = self.name("Output", number)
         if done.finish_reason == "length":
             warnings.warn(f"{made} was cut at {len(done.tokens)} tokens.", stacklevel=level)
-        warn_of_unknown(self.lm.tokenizer, done.tokens, made, level + 1)
 
 
 def _places(stretches: Iterable[Stretch]) -> Iterator[int]:

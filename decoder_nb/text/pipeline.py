@@ -8,8 +8,7 @@ __all__ = ['Pipeline', 'load']
 # %% ../../nbs/library/text/pipeline.ipynb #0487c422
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any, cast, overload
+from typing import Any, overload
 
 import tokenizers
 import torch
@@ -19,7 +18,6 @@ from ..decoding.scoring import perplexity
 from ..files.messages import Messages
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from ..model.vision import VisionConfig
-from ..pretrained.chat import template_options
 from ..pretrained.files import Checkpoint
 from ..pretrained.images import ImageProcessor, Picture, image_settings
 from decoder_nb.pretrained.loading import (
@@ -36,13 +34,12 @@ from ..speed.compiled import compile_step
 from ..speed.paths import speed_up
 from ..speed.quantize import quantize_int8, quantize_layers
 from .answers import score_answers
+from .chats import replies_to
 from .conversation import Conversation
 from .documents import summarize_texts, translate_texts
 from decoder_nb.text.prompts import (
     Batching,
-    as_chat,
-    each,
-    noting_unknown,
+    check_prompts,
     read_prompt,
     text_before,
     text_options,
@@ -95,6 +92,7 @@ class Pipeline:
         and TypeError for an input of the wrong kind.
         """
         resolved = text_options(self.model, self.tokenizer, options)
+        check_prompts(self, _listed(prompt))
         results = write_all(self, _listed(prompt), resolved, Batching(batch_size, progress))
         return _like(prompt, [written.text for written in results])
 
@@ -108,9 +106,9 @@ class Pipeline:
         Raises ValueError for an unknown or impossible option, or a text beyond the context.
         """
         resolved = text_options(self.model, self.tokenizer, options)
+        check_prompts(self, [prompt])
         inputs = read_prompt(self, prompt)
         tokens = new_tokens(search(self.model, [inputs], None, resolved.search))
-        tokens = noting_unknown(self.tokenizer, tokens)
         return resolved.speller.stream(text_before(self.model, inputs), tokens)
 
     @overload
@@ -134,7 +132,7 @@ class Pipeline:
         """Translate a text of any length.
 
         Line breaks and indentation are kept, and a sentence that is wrapped over lines is
-        joined. It warns if a result was cut short or has lost a character.
+        joined. It warns if a result was cut short, or a character could not be read.
 
         Raises ValueError for a model with no encoder, a language that it does not offer, or
         a sentence beyond its context.
@@ -191,16 +189,16 @@ class Pipeline:
 
         A message has a `role` and a `content`, which is a string or a list of text parts;
         one with `tool_calls` needs none. A final message from the assistant is continued.
+        Only the template opens and closes turns: a special token's spelling stays text.
 
-        Raises ValueError for a model with no chat template, a malformed message, an unknown
-        option, or a conversation beyond the context.
+        Raises ValueError for a model with no chat template, a message that is malformed or
+        that the template would drop, an unknown option, or a reply that meets the end of
+        the context.
         """
-        if not (_is_list(messages) and messages and _is_list(messages[0])):
-            chat = self.conversation(cast(Messages, messages), **options)
-            return "".join(chat.stream(None))
-        variables = template_options(self.tokenizer, options)
-        chats = each(partial(as_chat, self, **variables), messages)
-        return self.generate(chats, batch_size=batch_size, progress=progress, **options)
+        is_many = _is_list(messages) and len(messages) > 0 and _is_list(messages[0])
+        conversations: Any = messages if is_many else [messages]
+        replies = replies_to(self, conversations, options, Batching(batch_size, progress))
+        return replies if is_many else replies[0]
 
     def conversation(
         self,
@@ -215,40 +213,42 @@ class Pipeline:
         return Conversation(self.model, self.tokenizer, messages, **options)
 
     @overload
-    def score(self, prompt: Any, continuation: str) -> float: ...
+    def score(self, prompt: Any, continuation: str, **variables: Any) -> float: ...
 
     @overload
     def score(
-        self, prompt: Any, continuation: list[str] | tuple[str, ...]
+        self, prompt: Any, continuation: list[str] | tuple[str, ...], **variables: Any
     ) -> list[float]: ...
 
     def score(
         self,
         prompt: Picture | Messages,  # a text, a list of messages, or an encoder's source
         continuation: str | list[str] | tuple[str, ...],  # a text, or a list of them
+        **variables: Any,  # with messages: `tools`, `documents` or `enable_thinking`
     ) -> float | list[float]:  # its natural log-probability; for a list, a list
         """How likely the model finds a text, after a prompt. The prompt is read once.
 
         Give a continuation its leading space. After messages, the token that would end the
-        turn is not scored.
+        turn is not scored, and a model that can think is asked not to.
 
-        Raises ValueError for a text beyond the context, and TypeError for a continuation
-        that is not a string.
+        Raises ValueError for a text beyond the context or one that the model cannot spell,
+        and TypeError for a continuation that is not a string.
         """
-        answers = score_answers(self, prompt, _listed(continuation))
+        answers = score_answers(self, prompt, _listed(continuation), variables)
         return _like(continuation, [answer.total for answer in answers])
 
     def token_log_probs(
         self,
         prompt: Picture | Messages,  # a text, a list of messages, or an encoder's source
         continuation: str,  # the text to score
+        **variables: Any,  # with messages: `tools`, `documents` or `enable_thinking`
     ) -> tuple[list[int], torch.Tensor]:  # its ids, and the log-probability of each
         """`score`, for each token.
 
-        Raises ValueError for a text beyond the context, and TypeError for a continuation
-        that is not a string.
+        Raises ValueError for a text beyond the context or one that the model cannot spell,
+        and TypeError for a continuation that is not a string.
         """
-        [answer] = score_answers(self, prompt, [continuation])
+        [answer] = score_answers(self, prompt, [continuation], variables)
         return answer.ids, answer.log_probs
 
     def perplexity(

@@ -6,9 +6,11 @@
 __all__ = ['CHAT_TEMPLATE', 'SMALL', 'GENTLE_RUN', 'small_model', 'train_on_file', 'finetune_on_file']
 
 # %% ../../nbs/library/training/jobs.ipynb #06debce7
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ from typing import Any
 import torch
 from tokenizers import processors
 
-from ..files.messages import ROLES
+from ..files.messages import ROLES, calls_in
 from ..files.rows import Row
 from ..model.config import Config
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of, reader_of
@@ -24,6 +26,7 @@ from ..model.gpt import GPT, initialize
 from ..pretrained.files import Checkpoint
 from ..pretrained.loading import choose_device, find_tokenizer, read_model
 from ..pretrained.tokenizer import Tokenizer
+from .data import as_data
 from .defaults import choose_defaults
 from .encoding import END, text_pieces, train_tokenizer
 from decoder_nb.training.file_data import (
@@ -32,6 +35,7 @@ from decoder_nb.training.file_data import (
     hold_out,
     rows_or_text,
     shuffled_examples,
+    stop_at_closing,
     text_tokens,
 )
 from .loop import make_schedule, train
@@ -50,7 +54,7 @@ CHAT_TEMPLATE = (
 
 def _texts(file: Path, rows: Sequence[Row], context: int) -> Iterator[str]:
     for row in rows:
-        if row.tools or any(message.get("tool_calls") for message in row.messages or ()):
+        if row.tools or any(map(calls_in, row.messages or ())):
             raise ValueError(
                 f"{file.name}, line {row.line}: a new model's template cannot write tools. "
                 "Fine-tune a chat model that can."
@@ -135,6 +139,7 @@ def train_on_file(
         rows = rows_or_text(file, columns, run.state)
         is_pairs, start = bool(rows and rows[0].pair), None
         usual = choose_defaults(rows, run.state if run.is_resumed else None)
+        sees_all = rows is not None and "steps" not in options
         options = _with_defaults(options, usual.options)
         vocab_size = (usual.vocab_size if vocab_size is None else vocab_size) or None
         if rows is None:
@@ -155,7 +160,8 @@ def train_on_file(
         model.generation_settings = {"bos_token_id": start or 0, "eos_token_id": 0}
         if usual.with_muon and options.get("optimizer") is None:
             options["optimizer"] = muon_for(model, make_schedule(options))
-        return _fit(model, tokenizer, file, rows, run, context, held_out, device, **options)
+        job = _Job(file, rows, run, context, held_out, sees_all)
+        return _fit(model, tokenizer, job, device, options)
 
 # %% ../../nbs/library/training/jobs.ipynb #f01da843
 def _with_defaults(options: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
@@ -165,23 +171,33 @@ def _with_defaults(options: dict[str, Any], usual: dict[str, Any]) -> dict[str, 
         }
     return usual | options
 
+# %% ../../nbs/library/training/jobs.ipynb #7b966878
+@dataclass(frozen=True)
+class _Job:
+    "A file, and how it is to be learned."
+
+    file: Path
+    rows: Sequence[Row] | None  # None for a plain text
+    run: RunFolder
+    context: int | None
+    held_out: float
+    sees_all: bool  # whether to take more steps, if the usual number would leave some out
+
 
 def _fit(
     model: Model,
     tokenizer: Tokenizer,
-    file: Path,
-    rows: Sequence[Row] | None,
-    run: RunFolder,
-    context: int | None,
-    held_out: float,
+    job: _Job,
     device: torch.device | str | None,
-    **options: Any,
+    options: dict[str, Any],
 ) -> History:
+    file, rows, run, context = job.file, job.rows, job.run, job.context
     place = join_team(choose_device(device))
     with ExitStack() as open_files:
         if rows is not None:
             data: Any = shuffled_examples(file, rows, model, tokenizer, run, context)
             run.summary = describe_rows(file, rows, model, tokenizer, run)
+            stop_at_closing(model, tokenizer)
         elif model.has_encoder:
             raise ValueError("An encoder-decoder learns from pairs, not from plain text.")
         else:
@@ -190,9 +206,12 @@ def _fit(
                 f"Read {len(data):,} tokens of {file.name}, as one text. It begins "
                 f"{tokenizer.decode(data[:64], False)!r}"
             )
-        data, validation = hold_out(file, data, held_out, context)
+        data, validation = hold_out(file, data, job.held_out, context)
         if rows is not None and rows[0].pair and validation is not None:
             run.held_out = held_out_pairs(rows, len(validation))
+        if job.sees_all and run.state.reading >= 3:  # an earlier run keeps its length
+            one_pass = math.ceil(len(as_data(data, model, context)) / options["batch_size"])
+            options = options | {"steps": max(options["steps"], one_pass)}
         known: Any = {"device": place, "tokenizer": tokenizer, "context": context}
         return train(model, data, run, validation=validation, **known, **options)
 
@@ -221,11 +240,13 @@ def finetune_on_file(
 ) -> History:  # a record of each step, as from `train`
     """Train a published model further on a file, and save the result.
 
+    By default it takes 200 steps, or as many more as it needs to see all of the file once.
     With `lora_rank=0`, the default learning rate is 0.00005.
 
     Raises ValueError for a file that cannot be understood, with its line, OSError for one
     that is missing, and whatever `train` raises.
     """
+    sees_all = "steps" not in options
     slower = {} if lora_rank else {"learning_rate": 5e-5}
     options = _with_defaults(options, GENTLE_RUN | slower)
     if adapter_only and not lora_rank:
@@ -244,4 +265,5 @@ def finetune_on_file(
         if lora_rank:
             add_lora(model, lora_rank, seed=seed)
         tokenizer = find_tokenizer(checkpoint)
-        return _fit(model, tokenizer, file, rows, run, context, held_out, device, **options)
+        job = _Job(file, rows, run, context, held_out, sees_all)
+        return _fit(model, tokenizer, job, device, options)

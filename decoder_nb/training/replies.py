@@ -8,36 +8,37 @@ __all__ = ['Render', 'mark_replies']
 # %% ../../nbs/library/training/replies.ipynb #71efe9a0
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, compress
 from os.path import commonprefix
-from typing import Any
 
-from ..files.messages import Messages, check_messages
-from ..pretrained.chat import MARK, render_chat
-from ..pretrained.tokenizer import Tokenizer
+from ..files.messages import Message, Messages
+from ..pretrained.transcript import Transcript
+from ..pretrained.turns import CUT, END_THINK, MARK, THINK, encode_turns
+from .data import Example
 
 # %% ../../nbs/library/training/replies.ipynb #664fb763
 Render = Callable[[Messages, bool], str]
 
 
-def _reply(render: Render, context: Messages, message: dict[str, Any]) -> str:
+def _reply(render: Render, context: Messages, message: Message) -> str:
     "What the model must write after the prompt for `context`, to say `message`."
     prompt, whole = render(context, True), render([*context, message], False)
     content = message.get("content") or ""
-    if whole.startswith(prompt) and ("</think>" not in content or "</think>" in whole):
+    if whole.startswith(prompt) and (END_THINK not in content or END_THINK in whole):
         return whole[len(prompt) :]
     if message.get("tool_calls"):
         return whole[len(commonprefix([prompt, whole])) :]
     alone = render([*context, message | {"content": MARK}], False)
     if MARK not in alone:
         raise ValueError("The chat template leaves the assistant's words out.")
-    if prompt.rstrip().endswith("<think>") and content.lstrip().startswith("<think>"):
-        content = content.lstrip().removeprefix("<think>").lstrip("\n")
+    if prompt.rstrip().endswith(THINK) and content.lstrip().startswith(THINK):
+        content = content.lstrip().removeprefix(THINK).lstrip("\n")
     return content + alone.rpartition(MARK)[2]
 
 
-def _replies(render: Render, messages: list[dict[str, Any]]) -> Iterator[str]:
+def _replies(render: Render, messages: list[Message]) -> Iterator[str]:
     "Each of the assistant's messages, as `_reply` writes it."
-    context: list[dict[str, Any]] = []
+    context: list[Message] = []
     for message in messages:
         if message["role"] == "user":
             context = []
@@ -50,76 +51,87 @@ def _replies(render: Render, messages: list[dict[str, Any]]) -> Iterator[str]:
         context.append(message)
 
 # %% ../../nbs/library/training/replies.ipynb #b70112b0
-def _marked(message: dict[str, Any]) -> dict[str, Any]:
-    if message["role"] != "assistant" or message.get("tool_calls"):
-        return message
+def _marked(message: Message) -> Message:
     words = message["content"].rstrip()
     return message | {"content": words + MARK + message["content"][len(words) :]}
 
 
+def _word_ends(render: Render, past: list[Message], prompt: str) -> dict[int, int]:
+    "Where some messages' words end in `prompt`; none, if a mark upsets the template."
+    marked, places = list(past), []
+    calls = {i for i, message in enumerate(past) if message.get("tool_calls")}
+    for i, message in enumerate(past):
+        if i not in calls and (message["role"] == "assistant" or i + 1 in calls):
+            marked[i] = _marked(message)
+            places.append(i)
+    *pieces, rest = render(marked, True).split(MARK)
+    if "".join(pieces) + rest != prompt or len(pieces) != len(places):
+        return {}
+    return dict(zip(places, accumulate(map(len, pieces)), strict=True))
+
+
+def _span_around(prompt: str, at: int, reply: str, earliest: int) -> tuple[int, int]:
+    "Where a marked `reply` stands in `prompt`, given that its mark would stand `at`."
+    words, _, closing = reply.partition(MARK)
+    before = prompt[max(at - len(words), earliest) : at]
+    if before != words:  # an earlier reply may have lost its reasoning
+        words = words.rpartition(END_THINK)[2].lstrip()
+    n_before = len(commonprefix([words[::-1], before[::-1]]))
+    n_after = len(commonprefix([closing, prompt[at : at + len(closing)]]))
+    return at - n_before, at + n_after
+
+
+def _span_found(prompt: str, reply: str, earliest: int) -> tuple[int, int]:
+    "Where `reply` next stands in `prompt`, with its reasoning or without."
+    for said in (reply, reply.rpartition(END_THINK)[2].lstrip()):
+        start = prompt.find(said, earliest)
+        if start >= 0:
+            return start, start + len(said)
+    raise ValueError("The chat template rewrites earlier turns too much.")
+
+
 def _earlier_spans(
-    render: Render, past: list[dict[str, Any]], prompt: str
+    render: Render, past: list[Message], prompt: str
 ) -> Iterator[tuple[int, int]]:
     "Where each reply in `past` begins and ends in `prompt`, which is its text."
-    marked = [_marked(message) for message in past]
-    pieces = render(marked, True).split(MARK)
-    replies = list(_replies(render, marked))
-    if "".join(pieces) != prompt or len(pieces) - 1 != sum(MARK in r for r in replies):
-        pieces, replies = [], list(_replies(render, past))
-    lengths, at, end = map(len, pieces), 0, 0
-    for reply in replies:
-        words, found, closing = reply.partition(MARK)
-        if found and pieces:
-            at += next(lengths)
-            before = prompt[max(at - len(words), end) : at]
-            if before != words:  # an earlier reply may have lost its reasoning
-                words = words.rpartition("</think>")[2].lstrip()
-            start = at - len(commonprefix([words[::-1], before[::-1]]))
-            end = at + len(commonprefix([closing, prompt[at : at + len(closing)]]))
+    word_ends = _word_ends(render, past, prompt)
+    places = [i for i, message in enumerate(past) if message["role"] == "assistant"]
+    marked = list(past)
+    for i in word_ends.keys() & places:
+        marked[i] = _marked(past[i])
+    end = 0
+    for i, reply in zip(places, _replies(render, marked), strict=True):
+        if i in word_ends:
+            start, end = _span_around(prompt, word_ends[i], reply, end)
         else:
-            said = reply.rpartition("</think>")[2].lstrip()
-            said = reply if said == reply.lstrip() or reply in prompt else said
-            if (start := prompt.find(said, end)) < 0:
-                raise ValueError("The chat template rewrites earlier turns too much.")
-            end = start + len(said)
+            start, end = _span_found(prompt, reply, max(end, word_ends.get(i - 1, 0)))
         yield start, end
 
-# %% ../../nbs/library/training/replies.ipynb #cbdf5d62
+# %% ../../nbs/library/training/replies.ipynb #d696f74c
 def mark_replies(
-    tokenizer: Tokenizer,
-    messages: Messages,
+    transcript: Transcript,
     end_tokens: Sequence[int],
     most: int | None,  # tokens; a far longer text is refused before it is tokenised
-    **variables: Any,  # for `render_chat`
-) -> tuple[list[int], list[bool]]:
-    "A conversation's ids, and for each whether the assistant wrote it."
-    turns = check_messages(messages)
-
-    def render(some: Messages, open_turn: bool) -> str:
-        return render_chat(tokenizer, some, open_turn, **variables)
-
+    is_learned: Sequence[bool],  # for each of the assistant's messages
+) -> Example:
+    "A conversation, with the tokens that the assistant wrote as the targets."
+    turns, render = transcript.messages, transcript.render
     places = [i for i, message in enumerate(turns) if message["role"] == "assistant"]
-    if not places:
-        raise ValueError("This conversation has no assistant's message to learn.")
-    if places[0] == 0:
-        raise ValueError("A conversation cannot begin with the assistant.")
-    prompt = render(turns[: places[-1]], True)
-    tokenizer.check_length(prompt, most)
+    past = turns[: places[-1]]
+    prompt = render(past, True)
+    transcript.tokenizer.check_length(prompt.replace(CUT, ""), most)
     *_, reply = _replies(render, turns)
-    spans = [*_earlier_spans(render, turns[: places[-1]], prompt)]
-    spans.append((len(prompt), len(prompt + reply)))
-    if not (text := render(turns, False)).startswith(prompt + reply):
+    spans = [*_earlier_spans(render, past, prompt), (len(prompt), len(prompt + reply))]
+    text = render(turns, False)
+    if not text.startswith(prompt + reply):
         text = prompt + reply
-    tokenizer.check_length(text, most)
-    ids = tokenizer.encode(text, add_special_tokens=False)
-    ends = [
-        end for _, end in tokenizer.backend.encode(text, add_special_tokens=False).offsets
-    ]
+    ids, ends = encode_turns(transcript.tokenizer, text, most)
+
     targets = [False] * len(ids)
-    for span in spans:
-        first, stop = (bisect_right(ends, place) for place in span)
-        stop = max(
-            (t + 1 for t in range(first, stop) if ids[t] in end_tokens), default=stop
-        )
+    for start, end in compress(spans, is_learned):
+        first, stop = bisect_right(ends, start), bisect_right(ends, end)
+        closings = [t for t in range(first, stop) if ids[t] in end_tokens]
+        if closings:
+            stop = closings[-1] + 1
         targets[first:stop] = [True] * (stop - first)
-    return ids, targets
+    return Example(ids, targets)

@@ -31,6 +31,21 @@ DATA = {
         f"the cat sat on mat {i}\tle chat est sur le tapis {i}\n" for i in range(4600)
     ),
 }
+# What later readings take otherwise, or refuse.
+CALL = {"function": {"name": "lamp", "arguments": '{"on": true}'}}
+ODD = [
+    {"role": "user", "content": "Who?<|endoftext|>"},
+    {"role": "assistant", "content": "", "tool_calls": [CALL]},
+    {"role": "tool", "content": "ok"},
+    {"role": "assistant", "content": "The cat.", "weight": 0},
+    {"role": "user", "content": "So?"},
+]
+DATA |= {
+    "odd_chats.jsonl": json.dumps({"messages": ODD, "context": "A", "tools": [{"a": 1}]}),
+    "odd_pairs.jsonl": '{"source": "a", "target": 3.10, "question": "b", "system": "c"}',
+    "odd_table.tsv": 'English\tFrench\n"Who?"\t"Qui ?"\n',
+}
+TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.content }}<|out|>\n{% endfor %}"
 STEPS, STOP = 4, 2
 
 
@@ -65,10 +80,8 @@ def runs(folder, is_first_release):
         shape = {"d_model": 16, "n_layers": 1, "n_heads": 2}
         return partial(decoder_nb.train_on_file, folder / file, **shape, **options)
 
-    def tuned(file, **options):
-        return partial(
-            decoder_nb.finetune_on_file, folder / "base", folder / file, **options
-        )
+    def tuned(file, base="base", **options):
+        return partial(decoder_nb.finetune_on_file, folder / base, folder / file, **options)
 
     def by_hand(out, **options):
         model = randomize(GPT(Config(12, 8, 1, 2, max_len=8, dropout=0.1)))
@@ -86,6 +99,8 @@ def runs(folder, is_first_release):
         momentum = partial(torch.optim.SGD, lr=0.1, momentum=0.9)
         found["momentum"] = partial(by_hand, optimizer=momentum)
         found["adapter"] = tuned("book.txt", context=16, adapter_only=True)
+        for file in ("odd_chats.jsonl", "odd_pairs.jsonl", "odd_table.tsv"):
+            found[file] = tuned(file, "chatty", held_out=0)
     return found
 
 
@@ -129,6 +144,12 @@ def save_all(folder):
             parameter.detach().normal_(std=0.1)
         decoder_nb.save_adapter(adapted, folder / "adapter")
         expected["adapted"] = logits(adapted).tolist()
+
+        tokenizer.backend.add_special_tokens(["<|out|>"])
+        tokenizer.settings |= {"chat_template": TEMPLATE, "bos_token": None}
+        chatty = randomize(GPT(Config(tokenizer.vocab_size, 8, 1, 2, max_len=64)))
+        chatty.generation_settings = {"eos_token_id": 0}
+        decoder_nb.save_model(chatty, folder / "chatty", tokenizer)
 
     for name, run in runs(folder, is_first_release).items():
         expected["histories"][name] = run(folder / "whole" / name, steps=STEPS)
