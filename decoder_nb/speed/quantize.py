@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from ..guards import check_model
 from ..model.embeddings import TokenEmbedding
 from ..model.gpt import GPT
-from ..parts import AnyModule, declares, is_linear, outside_blocks
+from ..parts import AnyModule, declares, is_linear, outside_blocks, share_hooks
 from .linear import is_tracked, plain
 from .operation import Operation
 from .table import NoKernel, address_of, perform
@@ -170,20 +170,26 @@ def quantize_layers(model: nn.Module, names: Iterable[str]) -> None:
     tables = {part.tokens for part in outer if isinstance(part, TokenEmbedding)}
     # Tied layers are found by their matrix, before any is freed and its id used again.
     found = [
-        (name, id(layer.weight), layer in outer)
+        (name, id(layer), id(layer.weight), layer in outer)
         for name, layer in ((name, model.get_submodule(name)) for name in names)
         if (is_linear(layer) or (layer in tables and type(layer) is nn.Embedding))
+        and isinstance(layer.weight, nn.Parameter)
         and getattr(layer, "may_quantize", True)
     ]
     del tables, outer  # or they would keep every float matrix alive
     matrices: dict[int, Int8Matrix] = {}
-    for name, key, balanced in found:
-        layer: Any = model.get_submodule(name)
-        if key not in matrices:
-            matrices[key] = Int8Matrix(layer.weight, balanced)
-        matrix, is_table = matrices[key], isinstance(layer, nn.Embedding)
-        quantised = Int8Embedding(matrix) if is_table else Int8Linear(matrix, layer.bias)
-        model.set_submodule(name, quantised.train(layer.training))
+    made: dict[int, nn.Module] = {}
+    for name, layer_id, matrix_id, balanced in found:
+        if layer_id not in made:
+            layer: Any = model.get_submodule(name)
+            if matrix_id not in matrices:
+                matrices[matrix_id] = Int8Matrix(layer.weight, balanced)
+            if isinstance(layer, nn.Embedding):
+                made[layer_id] = Int8Embedding(matrices[matrix_id])
+            else:
+                made[layer_id] = Int8Linear(matrices[matrix_id], layer.bias)
+            share_hooks(layer, made[layer_id].train(layer.training))
+        model.set_submodule(name, made[layer_id])
 
 # %% ../../nbs/library/speed/quantize.ipynb #85bfdf0b
 def quantize_int8(
@@ -204,5 +210,6 @@ def quantize_int8(
     for part in model.modules():
         if isinstance(part, GPT):  # a copy has no walk, which would keep the floats alive
             part.decode_step = copy(part.decode_step)
-    quantize_layers(model, [name for name, _ in model.named_modules()])
+    names = [name for name, _ in model.named_modules(remove_duplicate=False)]
+    quantize_layers(model, names)
     return model.requires_grad_(False)
