@@ -26,19 +26,17 @@ from decoder_nb.pretrained.adapters import (
     Factors,
     Origin,
     add_change,
-    base_signs,
-    respelt,
-    signs_of,
 )
-from ..pretrained.files import tensor_readers
+from ..pretrained.bases import marks_of, respelt, tensor_mark
+from ..pretrained.files import Readers, tensor_readers
 from ..pretrained.folders import locked, refuse_foreign
 from ..pretrained.loading import find_recipe
 from ..pretrained.recipe import Recipe, file_parts
 from ..pretrained.saving import Contents, choose_settings, write_model
 
 # %% ../../nbs/library/training/adapter_files.ipynb #114ab534
-def _in_file_terms(model: Model, recipe: Recipe) -> tuple[dict[str, Factors], str]:
-    "The model's adapters by the names in its base's file, and that base's signs."
+def _in_file_terms(model: Model, recipe: Recipe) -> dict[str, Factors]:
+    "The model's adapters by the names in its base's file."
     layers: dict[str, Any] = {
         name: layer for name, layer in model.named_modules() if hasattr(layer, "lora_a")
     }
@@ -54,14 +52,25 @@ def _in_file_terms(model: Model, recipe: Recipe) -> tuple[dict[str, Factors], st
                 f"{name} is not frozen, and an adapter would not hold what it has learned. "
                 "Save the whole model."
             )
-    changes, weights = {}, dict[str, torch.Tensor]()
+    changes = {}
     for name, layer in layers.items():
-        weights |= (parts := file_parts(model, f"{name}.weight", recipe))
+        parts = file_parts(model, f"{name}.weight", recipe)
         axis = {part: 1 if re.search(recipe.transposed, part) else 0 for part in parts}
         rows = layer.lora_b.split([parts[part].shape[axis[part]] for part in parts])
         for part, b in zip(parts, rows, strict=True):
             changes[part] = Factors(layer.lora_a.cpu(), b.cpu(), layer.scale)
-    return changes, signs_of(weights, weights.__getitem__)
+    return changes
+
+
+def _frozen_readers(model: Model, recipe: Recipe) -> Readers:
+    "The rest of the model, as if it were in a file."
+    names = [name for name, _ in model.named_parameters(remove_duplicate=False)]
+    return {
+        source: part.detach
+        for name in names
+        if ".lora_" not in name
+        for source, part in file_parts(model, name, recipe).items()
+    }
 
 # %% ../../nbs/library/training/adapter_files.ipynb #a288be0c
 def _joined(*adapters: dict[str, Factors]) -> dict[str, Factors]:
@@ -79,16 +88,20 @@ def _joined(*adapters: dict[str, Factors]) -> dict[str, Factors]:
 
 # %% ../../nbs/library/training/adapter_files.ipynb #ffd46421
 def _changed_weight(model: Model, origin: Origin) -> str | None:
+    "The `tensor_mark` of a weight in the base's file that the model no longer has."
     recipe = find_recipe(choose_settings(model))
     with suppress(OSError):  # the file may be gone
         found = respelt(recipe, tensor_readers(origin.base))
-        for name in (name for name, _ in model.named_parameters() if ".lora_" not in name):
-            for source, now in file_parts(model, name, recipe).items():
-                if (read := found.get(source)) and source in origin.merged:
-                    is_transposed = bool(re.search(recipe.transposed, source))
-                    read = partial(add_change, read, origin.merged[source], is_transposed)
-                if read and not torch.equal(read().to(now), now):
-                    return name
+        for source, read_now in _frozen_readers(model, recipe).items():
+            if (read := found.get(source)) is None:
+                continue
+            if source in origin.merged:
+                is_transposed = bool(re.search(recipe.transposed, source))
+                read = partial(add_change, read, origin.merged[source], is_transposed)
+            stored, now = read(), read_now()
+            precisions = now.dtype, torch.bfloat16, torch.float16
+            if not any(torch.equal(stored.to(kind).to(now), now) for kind in precisions):
+                return tensor_mark(source, found)
     return None
 
 # %% ../../nbs/library/training/adapter_files.ipynb #f1feaeb8
@@ -97,12 +110,14 @@ def plan_adapter(
 ) -> tuple[Contents, dict[str, str]]:
     "As `plan_save`, for the adapter alone; and the arguments for `write_model`."
     recipe = find_recipe(choose_settings(model))
-    changes, signs = _in_file_terms(model, recipe)
+    changes = _in_file_terms(model, recipe)
     base, merged = origin or (None, {})
     if merged or len({(len(a), scale) for a, _, scale in changes.values()}) > 1:
         changes = _joined(merged, changes)
     if merged and base:
-        signs = base_signs(recipe, changes, base)
+        frozen = respelt(recipe, tensor_readers(base))
+    else:
+        frozen = _frozen_readers(model, recipe)
     layers = {name.removesuffix(".weight"): changes[name] for name in sorted(changes)}
     tensors = {
         f"base_model.model.{layer}.lora_{side}.weight": matrix
@@ -122,7 +137,8 @@ def plan_adapter(
     }
     files = {ADAPTER_CONFIG: json.dumps(settings, indent=2).encode()}
     there = [n for n in (ADAPTER_CONFIG, ADAPTER_WEIGHTS) if os.path.lexists(folder / n)]
-    return (tensors, files, there), {"weights": ADAPTER_WEIGHTS, "base_signs": signs}
+    arguments = {"weights": ADAPTER_WEIGHTS} | marks_of(recipe, changes, frozen)
+    return (tensors, files, there), arguments
 
 
 def save_adapter(
@@ -141,15 +157,17 @@ def save_adapter(
     with locked(folder):
         changed = origin and _changed_weight(model, origin)
         contents, arguments = plan_adapter(model, folder, None if changed else origin)
-        if changed:
-            warnings.warn(
-                f"{changed} has changed since the model was loaded, and an adapter "
-                "does not hold that. Save the changed model too, as its base.",
-                stacklevel=2,
-            )
         refuse_foreign(folder, there := contents[2])
         if there and not overwrite:
             raise FileExistsError(
                 f"{folder} already holds {there[0]}. Pass overwrite=True."
+            )
+        if changed:
+            arguments["changed_from"] = changed
+            warnings.warn(
+                f"{changed.split()[0]} has changed since the model was loaded, so this "
+                "adapter loads only on the changed model. If you have not saved that, "
+                "use save_model.",
+                stacklevel=2,
             )
         write_model(folder, contents, (), **arguments)

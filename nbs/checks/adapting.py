@@ -39,6 +39,6 @@ def adapted_by_peft(base, **options):
 def edited(folder, tensors=lambda t: t, **changes):
     shutil.copytree(folder, copy := new_folder(), dirs_exist_ok=True)
     config, weights = copy / "adapter_config.json", copy / "adapter_model.safetensors"
-    config.write_text("\ufeff" + json.dumps(json.loads(config.read_text()) | changes))
+    config.write_text("\ufeff" + json.dumps(json.loads(config.read_bytes()) | changes))
     save_file(tensors(load_file(folder / weights.name)), weights)
     return copy
