@@ -108,7 +108,7 @@ def check_base(
 ) -> None:
     "Refuse a base that is not the adapter's."
     found = respelt(recipe, tensor_readers(base))
-    known = {key: recorded[key] for key in ("base_signs", "row_signs") if key in recorded}
+    known = {key: value for key, value in recorded.items() if key.endswith("_signs")}
     if "row_signs" not in known:
         there = _marks_in(named, recipe, adapted)
         if known.items() <= there.items():  # else the folder has changed since

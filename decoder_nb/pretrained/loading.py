@@ -9,11 +9,13 @@ __all__ = ['FAMILIES', 'find_recipe', 'generation_settings', 'choose_device', 'r
 # %% ../../nbs/library/pretrained/loading.ipynb #fcc8ee25
 import os
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import torch
 
 from ..model.encoder_decoder import Model
+from .adapter_text import with_end_token
 from .adapters import Adapter, Origin
 from .bart import bart, marian
 from .files import Checkpoint, tensor_readers
@@ -104,6 +106,18 @@ def generation_settings(checkpoint: Checkpoint) -> dict[str, Any]:
         settings.setdefault("forced_bos_token_id", settings.get("bos_token_id"))
     return settings
 
+# %% ../../nbs/library/pretrained/loading.ipynb #0a105b23
+def _adapted_settings(settings: dict[str, Any], adapter: Adapter) -> dict[str, Any]:
+    if adapter.is_whole and "generation_config.json" in adapter.files.files:
+        tokens = {key: value for key, value in settings.items() if key in _TOKENS}
+        settings = tokens | generation_settings(adapter.files)
+    if adapter.tokenizer is None:
+        return settings
+    return with_end_token(settings, adapter.tokenizer)
+
+
+_TOKENS = ("bos_token_id", "eos_token_id", "pad_token_id", "decoder_start_token_id")
+
 # %% ../../nbs/library/pretrained/loading.ipynb #161fc39c
 def choose_device(device: torch.device | str | None) -> torch.device:
     "The device asked for, if it works here; by default CUDA where present, else the CPU."
@@ -121,11 +135,11 @@ def read_model(
     dtype: torch.dtype = torch.float32,
     after_weight: AfterWeight | None = None,  # not called if there is a `build`
     build: Build | None = None,
-    adapter: str | os.PathLike | None = None,
+    adapter: Adapter | None = None,
 ) -> Model:
     "The model that a checkpoint's files describe."
     settings = checkpoint.json("config.json")
-    recipe, lora = find_recipe(settings), None if adapter is None else Adapter(adapter)
+    recipe = find_recipe(settings)
     readers = tensor_readers(checkpoint)
     changes = recorded_changes(settings)
     if changes and build is None:
@@ -140,10 +154,11 @@ def read_model(
         model = empty_model(recipe)
     except TypeError as error:
         raise ValueError(f"config.json has a setting of the wrong type: {error}") from None
-    defaults, origin = generation_settings(checkpoint), Origin(checkpoint, {})
-    if lora is not None:
-        readers, merged = lora.merged(checkpoint, recipe, readers)
-        origin = Origin(checkpoint, merged)
+    defaults = generation_settings(checkpoint)
+    origin = Origin(checkpoint, deepcopy(defaults), adapter)
+    if adapter is not None:
+        readers, origin.merged = adapter.merged(checkpoint, recipe, readers)
+        defaults = _adapted_settings(defaults, adapter)
     if build is None:
         fill(model, recipe, readers, device, dtype, after_weight)
     else:
@@ -169,11 +184,15 @@ def load_model(
     Raises OSError if a file cannot be found or fetched, and ValueError if it is damaged, or
     has a family or a setting that is not supported.
     """
-    return read_model(Checkpoint(name_or_folder, revision), build=build, adapter=adapter)
+    checkpoint = Checkpoint(name_or_folder, revision)
+    lora = None if adapter is None else Adapter(adapter, checkpoint)
+    return read_model(checkpoint, build=build, adapter=lora)
 
 
-def find_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
-    "The checkpoint's tokenizer, whichever kind of files it is in."
+def find_tokenizer(checkpoint: Checkpoint, adapter: Adapter | None = None) -> Tokenizer:
+    "The adapter's tokenizer, or else the checkpoint's, whichever kind of files it is in."
+    if adapter is not None and adapter.tokenizer is not None:
+        return adapter.tokenizer
     if "source.spm" in checkpoint.files:
         return MarianTokenizer(checkpoint)
     return read_tokenizer(checkpoint)

@@ -18,6 +18,7 @@ from ..decoding.scoring import perplexity
 from ..files.messages import Messages
 from ..model.encoder_decoder import Model, decoder_of, reader_of
 from ..model.vision import VisionConfig
+from ..pretrained.adapters import Adapter
 from ..pretrained.files import Checkpoint
 from ..pretrained.images import ImageProcessor, Picture, image_settings
 from decoder_nb.pretrained.loading import (
@@ -329,11 +330,12 @@ def load(
     checkpoint = Checkpoint(name_or_folder, revision)
     # The clearest complaint comes first.
     recipe = find_recipe(checkpoint.json("config.json"))
-    tokenizer, image_processor = find_tokenizer(checkpoint), None
+    lora = None if adapter is None else Adapter(adapter, checkpoint)
+    tokenizer, image_processor = find_tokenizer(checkpoint, lora), None
     if isinstance(recipe.encoder_config, VisionConfig):
         image_processor = ImageProcessor(image_settings(checkpoint))
     as_read = quantize_layers if quantize else None
-    model = read_model(checkpoint, device, dtype, as_read, build, adapter)
+    model = read_model(checkpoint, device, dtype, as_read, build, lora)
     if quantize:  # all that is not quantised already
         quantize_int8(model)
     if fast:

@@ -29,10 +29,16 @@ from decoder_nb.pretrained.adapters import (
 )
 from ..pretrained.bases import marks_of, respelt, tensor_mark
 from ..pretrained.files import Readers, tensor_readers
-from ..pretrained.folders import locked, refuse_foreign
+from ..pretrained.folders import locked, read_record, refuse_foreign
 from ..pretrained.loading import find_recipe
 from ..pretrained.recipe import Recipe, file_parts
-from ..pretrained.saving import Contents, choose_settings, write_model
+from decoder_nb.pretrained.saving import (
+    TOKENIZER_FILES,
+    Contents,
+    choose_settings,
+    write_model,
+)
+from ..pretrained.tokenizer import Tokenizer
 
 # %% ../../nbs/library/training/adapter_files.ipynb #114ab534
 def _in_file_terms(model: Model, recipe: Recipe) -> dict[str, Factors]:
@@ -104,14 +110,44 @@ def _changed_weight(model: Model, origin: Origin) -> str | None:
                 return tensor_mark(source, found)
     return None
 
+# %% ../../nbs/library/training/adapter_files.ipynb #22ac107f
+def _companions(model: Model, tokenizer: Tokenizer | None) -> dict[str, bytes]:
+    files, described = {}, {}
+    origin: Origin | None = getattr(model, "origin", None)
+    if origin and model.generation_settings != origin.generation_settings:
+        described["generation_config.json"] = model.generation_settings
+    if tokenizer is None and origin and origin.adapter:
+        tokenizer = origin.adapter.tokenizer
+    if tokenizer is not None:
+        described["tokenizer_config.json"] = tokenizer.settings
+        files = tokenizer.to_files()
+    for name, settings in described.items():
+        files[name] = json.dumps(settings, indent=2).encode()
+    return files
+
+
+def _superseded(folder: Path, companions: dict[str, bytes]) -> list[str]:
+    names = [ADAPTER_CONFIG, ADAPTER_WEIGHTS]
+    if not (folder / "config.json").exists():
+        names += companions
+        if "tokenizer_config.json" in companions:
+            names += TOKENIZER_FILES
+        names += read_record(folder).keys() & {*TOKENIZER_FILES, "generation_config.json"}
+    elif companions:
+        raise FileExistsError(
+            f"{folder} holds a model, whose tokenizer or settings this adapter's would "
+            "replace. Choose another folder."
+        )
+    return [name for name in dict.fromkeys(names) if os.path.lexists(folder / name)]
+
 # %% ../../nbs/library/training/adapter_files.ipynb #f1feaeb8
 def plan_adapter(
-    model: Model, folder: Path, origin: Origin | None
+    model: Model, folder: Path, tokenizer: Tokenizer | None, origin: Origin | None
 ) -> tuple[Contents, dict[str, str]]:
     "As `plan_save`, for the adapter alone; and the arguments for `write_model`."
     recipe = find_recipe(choose_settings(model))
     changes = _in_file_terms(model, recipe)
-    base, merged = origin or (None, {})
+    base, merged = (origin.base, origin.merged) if origin else (None, {})
     if merged or len({(len(a), scale) for a, _, scale in changes.values()}) > 1:
         changes = _joined(merged, changes)
     if merged and base:
@@ -135,8 +171,9 @@ def plan_adapter(
         "target_modules": sorted({layer.rpartition(".")[2] for layer in layers}),
         "fan_in_fan_out": any(re.search(recipe.transposed, name) for name in changes),
     }
-    files = {ADAPTER_CONFIG: json.dumps(settings, indent=2).encode()}
-    there = [n for n in (ADAPTER_CONFIG, ADAPTER_WEIGHTS) if os.path.lexists(folder / n)]
+    companions = _companions(model, tokenizer)
+    files = {ADAPTER_CONFIG: json.dumps(settings, indent=2).encode()} | companions
+    there = _superseded(folder, companions)
     arguments = {"weights": ADAPTER_WEIGHTS} | marks_of(recipe, changes, frozen)
     return (tensors, files, there), arguments
 
@@ -144,10 +181,14 @@ def plan_adapter(
 def save_adapter(
     model: Model,  # after `add_lora`
     folder: str | os.PathLike,  # made if it is missing
+    tokenizer: Tokenizer | None = None,  # if its template or tokens are not the base's
     *,
     overwrite: bool = False,  # replace an adapter that we saved there before
 ) -> None:
-    """Write a model's adapters, and nothing else, in the layout of `peft`.
+    """Write a model's adapters, without its base, in the layout of `peft`.
+
+    Generation settings that are not the base's go with them, and so does the tokenizer of
+    an adapter that the model was loaded with.
 
     Raises ValueError for a model with no adapters, TypeError for a pipeline in its place,
     and FileExistsError for an adapter that is there without `overwrite`.
@@ -156,7 +197,8 @@ def save_adapter(
     folder, origin = Path(folder).expanduser(), getattr(model, "origin", None)
     with locked(folder):
         changed = origin and _changed_weight(model, origin)
-        contents, arguments = plan_adapter(model, folder, None if changed else origin)
+        origin = None if changed else origin
+        contents, arguments = plan_adapter(model, folder, tokenizer, origin)
         refuse_foreign(folder, there := contents[2])
         if there and not overwrite:
             raise FileExistsError(

@@ -23,6 +23,7 @@ from ..files.rows import Row
 from ..model.config import Config
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of, reader_of
 from ..model.gpt import GPT, initialize
+from ..pretrained.adapters import Adapter
 from ..pretrained.files import Checkpoint
 from ..pretrained.loading import choose_device, find_tokenizer, read_model
 from ..pretrained.tokenizer import Tokenizer
@@ -257,13 +258,15 @@ def finetune_on_file(
     ) as run:
         rows = rows_or_text(file, columns, run.state)
         checkpoint = Checkpoint(name_or_folder, revision)
-        model, run.adapter_only = read_model(checkpoint, adapter=adapter), adapter_only
+        is_whole = run.state.whole_adapter
+        lora = None if adapter is None else Adapter(adapter, checkpoint, is_whole)
+        model, run.adapter_only = read_model(checkpoint, adapter=lora), adapter_only
         if reader_of(model).vision:
             raise ValueError(
                 "This model reads pictures. Give `train` its (pixels, target) pairs."
             )
         if lora_rank:
             add_lora(model, lora_rank, seed=seed)
-        tokenizer = find_tokenizer(checkpoint)
+        tokenizer = find_tokenizer(checkpoint, lora)
         job = _Job(file, rows, run, context, held_out, sees_all)
         return _fit(model, tokenizer, job, device, options)

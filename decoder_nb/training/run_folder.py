@@ -53,7 +53,8 @@ def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
     ours = [name for name in read_record(out) if (out / name).exists()]
     if not (has_state or overwrite) and set(ours) & {*MODEL_FILES, ADAPTER_WEIGHTS}:
         raise FileExistsError(
-            f"{out} holds a model, and no run to resume. Ask to overwrite it."
+            f"{out} holds a model, and no run to resume. Choose another folder, or ask to "
+            "overwrite it."
         )
 
 

@@ -24,8 +24,8 @@ import torch
 from safetensors import safe_open
 
 from ..model.encoder_decoder import Model
-from ..pretrained.adapters import ADAPTER_WEIGHTS
-from ..pretrained.files import open_weights
+from ..pretrained.adapters import ADAPTER_WEIGHTS, Origin
+from ..pretrained.files import Checkpoint, open_weights
 from ..pretrained.folders import STATE_FILE, refuse_foreign, staged
 from ..pretrained.images import ImageProcessor
 from ..pretrained.own_format import own_settings
@@ -64,6 +64,7 @@ class Run:
         self.folder, self.saved_at = folder, time.monotonic()
         self.model, self.tokenizer, self.image_processor = model, tokenizer, image_processor
         self.saved: dict[str, Callable[[], torch.Tensor]] = {}
+        self.origin: Origin | None = getattr(model, "origin", None)
         self.state = RunState()
         self.resumed: RunState | None = None  # the state in the checkpoint
         if folder is None:
@@ -78,6 +79,8 @@ class Run:
             changes=changes_in(model),
             base=_frozen_hash(model) if folder.adapter_only else None,
         )
+        if self.origin and not folder.is_resumed:
+            self.state.origin = self.origin.fingerprint
 
     def _kept(self) -> dict[str, torch.nn.Parameter]:
         "The parameters that a checkpoint holds."
@@ -86,7 +89,7 @@ class Run:
 
     def _plan(self, out: Path) -> tuple[Contents, dict[str, str]]:
         if self.state.base:
-            return plan_adapter(self.model, out, getattr(self.model, "origin", None))
+            return plan_adapter(self.model, out, self.tokenizer, self.origin)
         return plan_save(self.model, out, self.tokenizer, self.image_processor), {}
 
     def _check_kind(self, out: Path) -> None:
@@ -98,10 +101,39 @@ class Run:
                 raise FileExistsError(f"{out} holds {what}. Choose another folder.")
         elif (before := self.resumed.base) != base:
             if before and base:
-                raise _began_with(out, "another base")
+                raise _began_with(out, _ANOTHER_BASE)
             if before:
                 raise _began_with(out, "only an adapter to save")
             raise _began_with(out, "a whole model to save")
+
+    def _check_start_is_kept(self, out: Path) -> None:
+        "A run never saves over what it starts from."
+        if self.origin is None:
+            return
+        if self.origin.adapter and _is_in(self.origin.adapter.files, out):
+            raise FileExistsError(
+                f"{out} holds the adapter that this run starts from, and saving would "
+                "replace it. Choose another folder; or, to resume the run that made it, "
+                "give what that run began with."
+            )
+        if self.resumed is None and _is_in(self.origin.base, out):
+            raise FileExistsError(
+                f"{out} holds the model that this run starts from, and saving would "
+                "replace it. Choose another folder."
+            )
+
+    def _has_another_base(self, out: Path) -> bool:
+        "Whether the model was loaded from other files than the run began with."
+        if self.origin is None or _is_in(self.origin.base, out):
+            return False
+        if self.state.origin and self.origin.fingerprint:
+            return self.state.origin != self.origin.fingerprint
+        # With no hash to go by, the frozen parameters must still be the checkpoint's.
+        return any(
+            not _is_same(self.saved[f"parameter.{name}"](), parameter, rtol=2**-7)
+            for name, parameter in self._kept().items()
+            if not parameter.requires_grad
+        )
 
     def _check_saving(self, out: Path) -> None:
         (tensors, files, superseded), _ = self._plan(out)
@@ -130,6 +162,7 @@ class Run:
             return []
         out = self.folder.path
         if is_first_process():
+            self._check_start_is_kept(out)
             self._check_kind(out)
             self._check_saving(out)
         if self.resumed is None:
@@ -137,6 +170,8 @@ class Run:
         self.saved = open_weights(out / STATE_FILE)
         if what := _departure(self.resumed, self.state):
             raise _began_with(out, what)
+        if self._has_another_base(out):
+            raise _began_with(out, _ANOTHER_BASE)
         if (n_done := len(self.saved["history"]())) > self.state.settings["steps"]:
             raise ValueError(f"The run in {out} has already done {n_done} steps.")
         for name, parameter in self._kept().items():
@@ -229,6 +264,7 @@ class Run:
 # %% ../../nbs/library/training/runs.ipynb #69e863ac
 _METRICS = ("loss", "learning_rate", "validation_loss")
 _AVERAGES = ("exp_avg", "exp_avg_sq")
+_ANOTHER_BASE = "another base or adapter. Give it those again, or choose another folder"
 
 
 def _departure(before: RunState, now: RunState) -> str | None:
@@ -257,9 +293,13 @@ def _frozen_hash(model: Model) -> str:
     return digest.hexdigest()
 
 
-def _is_same(saved: torch.Tensor, own: torch.Tensor) -> bool:
+def _is_in(files: Checkpoint, out: Path) -> bool:
+    return files.commit is None and files.folder.is_dir() and files.folder.samefile(out)
+
+
+def _is_same(saved: torch.Tensor, own: torch.Tensor, rtol: float = 1e-5) -> bool:
     # Merging LoRA rounds differently on another device.
-    return saved.shape == own.shape and torch.allclose(saved, own.to(saved), atol=1e-6)
+    return saved.shape == own.shape and torch.allclose(saved, own.to(saved), rtol, 1e-6)
 
 # %% ../../nbs/library/training/runs.ipynb #0c3bf95a
 def save_loss_plot(history: History, path: Path) -> None:

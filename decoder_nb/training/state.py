@@ -30,6 +30,8 @@ class RunState:
     # The optimiser's class and settings, or None for the usual AdamW.
     optimizer: dict[str, str] | None = None
     base: str | None = None  # a hash of the frozen parameters, if they are left out
+    origin: str | None = None  # a hash of the files that the model was loaded from
+    whole_adapter: bool = True  # a starting adapter brings its tokenizer and end tokens
     own_loss: bool = False
 
     def as_json(self) -> str:

@@ -101,6 +101,8 @@ def runs(folder, is_first_release):
         found["adapter"] = tuned("book.txt", context=16, adapter_only=True)
         for file in ("odd_chats.jsonl", "odd_pairs.jsonl", "odd_table.tsv"):
             found[file] = tuned(file, "chatty", held_out=0)
+        start = {"adapter": folder / "adapter", "held_out": 0}
+        found["second adapter"] = tuned("quiz.csv", adapter_only=True, **start)
     return found
 
 
@@ -143,6 +145,9 @@ def save_all(folder):
         for parameter in filter(lambda p: p.requires_grad, adapted.parameters()):
             parameter.detach().normal_(std=0.1)
         decoder_nb.save_adapter(adapted, folder / "adapter")
+        # This release passes over an adapter's template, and so must its runs.
+        template = "{% for m in messages %}{{ m.content + eos_token }}{% endfor %}"
+        (folder / "adapter" / "chat_template.jinja").write_text(template)
         expected["adapted"] = logits(adapted).tolist()
 
         tokenizer.backend.add_special_tokens(["<|out|>"])
