@@ -187,12 +187,11 @@ class Run:
         ]
 
     def announce(self, resume: bool, progress: bool, has_own_loss: bool = False) -> None:
-        "Say what is about to happen."
+        "Make the last check, and say what is about to happen."
+        if self.folder and self.resumed and self.resumed.own_loss and not has_own_loss:
+            raise _began_with(self.folder.path, "a loss of its own. Pass it again as loss=")
         self.state.own_loss = has_own_loss
         if self.folder is not None and is_first_process():
-            if self.resumed is not None and self.resumed.own_loss and not has_own_loss:
-                said = "This run had a loss of its own, and goes on with the usual one."
-                warnings.warn(said, stacklevel=3)
             if resume and self.resumed is None:
                 said = f"There is nothing to resume in {self.folder.path}. Starting afresh."
                 warnings.warn(said, stacklevel=3)
