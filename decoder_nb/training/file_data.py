@@ -67,9 +67,9 @@ def row_example(
     most = context or reader_of(model).config.max_len
     messages, ends = row.as_messages(), end_tokens(model)
     if is_chat_model(model, tokenizer):
-        make = chat_example if run.state.reading >= 3 else unchecked_example
+        make = unchecked_example if run.state.is_early else chat_example
         return make(tokenizer, messages, ends, most, now=run.state.began, tools=row.tools)
-    source, target = _one_exchange(row, run.state.reading)
+    source, target = _one_exchange(row, run.state)
     tokenizer.check_length(source, most)
     tokenizer.check_length(target, most)
     before = tokenizer.encode(source)
@@ -101,11 +101,11 @@ def stop_at_closing(model: Model, tokenizer: Tokenizer) -> None:
             model.generation_settings["eos_token_id"] = [*ends, closing]
 
 
-def _one_exchange(row: Row, reading: int) -> tuple[str, str]:
+def _one_exchange(row: Row, state: RunState) -> tuple[str, str]:
     messages = row.as_messages()
     roles = [message["role"] for message in messages]
     is_plain = roles == ["user", "assistant"] and not row.tools
-    if is_plain and reading >= 3:
+    if is_plain and not state.is_early:
         is_plain = is_learned(messages[1]) and not calls_in(messages[1])
     if not is_plain:
         raise ValueError(
@@ -155,6 +155,15 @@ def _version(path: Path) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 # %% ../../nbs/library/training/file_data.ipynb #509a5d44
+def _check_characters(row: Row, check_prompt: PromptCheck, name: str) -> None:
+    for message in row.as_messages():
+        text = message.get("content") or ""
+        if is_learned(message):
+            check_target(check_prompt.tokenizer, text)
+        else:
+            check_prompt(text, name)
+
+
 def shuffled_examples(
     file: Path,
     rows: Sequence[Row],
@@ -170,13 +179,8 @@ def shuffled_examples(
         with at_line(file, row.line):
             example = row_example(row, model, tokenizer, run, context)
             check_example(example, model, context, "this example")
-            for message in row.as_messages() if run.state.reading >= 3 else ():
-                if is_learned(message):
-                    check_target(tokenizer, message.get("content") or "")
-                else:
-                    check_prompt(
-                        message.get("content") or "", f"{file.name}, line {row.line}"
-                    )
+            if not run.state.is_early:
+                _check_characters(row, check_prompt, f"{file.name}, line {row.line}")
         return example
 
     examples = Spool(map(checked, rows))

@@ -210,7 +210,7 @@ def _fit(
         data, validation = hold_out(file, data, job.held_out, context)
         if rows is not None and rows[0].pair and validation is not None:
             run.held_out = held_out_pairs(rows, len(validation))
-        if job.sees_all and run.state.reading >= 3:  # an earlier run keeps its length
+        if job.sees_all and not run.state.is_early:
             one_pass = math.ceil(len(as_data(data, model, context)) / options["batch_size"])
             options = options | {"steps": max(options["steps"], one_pass)}
         known: Any = {"device": place, "tokenizer": tokenizer, "context": context}
@@ -258,7 +258,7 @@ def finetune_on_file(
     ) as run:
         rows = rows_or_text(file, columns, run.state)
         checkpoint = Checkpoint(name_or_folder, revision)
-        is_whole = run.state.whole_adapter
+        is_whole = not run.state.is_early
         lora = None if adapter is None else Adapter(adapter, checkpoint, is_whole)
         model, run.adapter_only = read_model(checkpoint, adapter=lora), adapter_only
         if reader_of(model).vision:

@@ -31,8 +31,12 @@ class RunState:
     optimizer: dict[str, str] | None = None
     base: str | None = None  # a hash of the frozen parameters, if they are left out
     origin: str | None = None  # a hash of the files that the model was loaded from
-    whole_adapter: bool = True  # a starting adapter brings its tokenizer and end tokens
     own_loss: bool = False
+
+    @property
+    def is_early(self) -> bool:
+        "Whether it began before rows and adapters were read whole, and must go on so."
+        return self.reading < 3
 
     def as_json(self) -> str:
         header = {"format_version": STATE_VERSION, **asdict(self)}

@@ -93,7 +93,6 @@ def upgrade_state(header: dict[str, Any], saved_at: datetime) -> dict[str, Any]:
         "reading": 1,
         "changes": None,
         "origin": None,
-        "whole_adapter": False,
         "own_loss": False,
     }
     return unrecorded | header | {"format_version": STATE_VERSION}
