@@ -14,7 +14,7 @@ from typing import Any, cast
 from torch import Tensor
 
 from .beams import beam_search
-from .constraints import reporting_cuts
+from .constraints import reporting_faults
 from .loop import Completion, Stepper, sample
 from .options import Options, resolve_options
 from .rules import Rules
@@ -83,7 +83,7 @@ def search(
         step = Stepper(decoder, rows, _one_each(memory, len(rows)), cache, may_change)
         steps = _steps(step, rules, sources)
     if options.constraint:
-        return reporting_cuts(steps, places)
+        return reporting_faults(steps, options.constraint, rows, places)
     return steps
 
 

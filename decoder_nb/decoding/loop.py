@@ -114,7 +114,8 @@ class Completion:
     tokens: list[int] = field(default_factory=list)  # with the end token, if one came
     log_probs: list[float] = field(default_factory=list)  # the model's, before any option
     score: float = 0.0  # their sum; in beam search, the score that ranked it
-    finish_reason: str | None = None  # "eos", "length" or "stop"; None while it grows
+    # "eos", "length" or "stop"; "invalid" if it fails its constraint; None while it grows
+    finish_reason: str | None = None
 
     def add(self, token: int, log_prob: float) -> None:
         "Extend it by one token."

@@ -26,9 +26,10 @@ class Guiding(Protocol):
 
 
 class Constraining(Protocol):
-    "A constraint, which gives each text a guide."
+    "A constraint, which gives each text a guide, and judges it at its end."
 
-    def guide(self) -> Guiding: ...
+    def guide(self, prompt: Sequence[int]) -> Guiding: ...
+    def fault(self, prompt: Sequence[int], ids: list[int]) -> str | None: ...
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -135,7 +135,7 @@ class Rules:
             for sample in range(options.n_rows):
                 request = Request(prompt, limit, text_seed(options.seed, place, sample))
                 if options.constraint:
-                    request.guide = options.constraint.guide()
+                    request.guide = options.constraint.guide(prompt)
                 self.requests.append(request)
         _check_named_tokens(options, config.vocab_size)
         self.end_tokens = as_list(options.eos_token_id)

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..decoding.constraints import for_replies
 from ..decoding.generation import Steps, new_tokens, search
 from ..decoding.loop import Completion
 from ..decoding.options import Options
@@ -139,7 +140,8 @@ class Conversation:
         try:
             check_prompts(self, [chat])
             prompt = read_prompt(self, chat)
-            steps = self._kept.search(decoder_of(self.model), prompt, resolved.text.search)
+            asked = for_replies(resolved.text.search, [] if chat.is_begun else [prompt])
+            steps = self._kept.search(decoder_of(self.model), prompt, asked)
         except TooLong as error:
             raise TooLong(f"{error} {TO_MAKE_ROOM}") from None
         self._turn = self._reply(messages, chat, prompt, steps, resolved)

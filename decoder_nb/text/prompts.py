@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
-from ..decoding.constraints import Constraint, constrain
+from ..decoding.constraints import Constraint, constrain, for_replies
 from ..decoding.generation import complete, only_one
 from ..decoding.loop import Completion
 from ..decoding.options import CONSTRAINTS, Options, resolve_options
@@ -198,7 +198,12 @@ def write_batch(
 ) -> Iterator[Written]:
     "Write for all of these prompts at once."
     inputs = [read_prompt(lm, prompt) for prompt in prompts]
-    completions = complete(lm.model, inputs, None, options.search, places)
+    pairs = zip(prompts, inputs, strict=True)
+    turns = [
+        ids for prompt, ids in pairs if isinstance(prompt, Chat) and not prompt.is_begun
+    ]
+    search = for_replies(options.search, turns)
+    completions = complete(lm.model, inputs, None, search, places)
     for prompt, ids, [done] in zip(prompts, inputs, completions, strict=True):
         is_new_turn = isinstance(prompt, Chat) and not prompt.is_begun
         before = [] if is_new_turn else text_before(lm.model, ids)
