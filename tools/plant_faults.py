@@ -22,7 +22,7 @@ USUALLY_FIRST = ["core", "recurrent", "model", "generation"]
 FIRST_FOR = {
     "model/experts.py": ["experts"],
     "model/gates.py": ["experts"],
-    "decoding/constraints.py": ["constraints"],
+    "decoding/constraints.py": ["constraints", "json_schemas"],
     "pretrained/changes.py": ["changes"],
     "pretrained/rebuilding.py": ["changes"],
     "pretrained/adapters.py": ["adapters"],
@@ -200,6 +200,7 @@ FAULTS = {
     "decoding/constraints.py": [
         Fault("a cut text passes for whole", '== "length"', '== "never"'),
         Fault("a guide does not go back", "self.matcher.rollback(", "int("),
+        Fault("an invalid text passes for valid", "if fault is None:", "if True:"),
     ],
     "pretrained/changes.py": [
         Fault("a patched class goes unseen", "changes | _patches(model)", "changes"),

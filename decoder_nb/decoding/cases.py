@@ -80,7 +80,11 @@ class Case:
     def others(self) -> Iterator[tuple[str, list[Schema]]]:
         "For each kind of key that is not declared: its terminal, and its value's schemas."
         patterns = self.names("patternProperties")
-        for having in [*([pattern] for pattern in patterns), []]:
+        kinds = [[pattern] for pattern in patterns]
+        # Pydantic writes a dictionary whose keys must match as patternProperties alone.
+        if not patterns or self.declared() or self.every("additionalProperties"):
+            kinds.append([])
+        for having in kinds:
             lacking = [pattern for pattern in patterns if pattern not in having]
             schemas = []
             for part in self.parts:
@@ -96,6 +100,7 @@ Either = tuple[Case, ...]
 DEEPEST = 100  # values within values, or references to references
 MOST_STEPS = 100_000
 MOST_PATTERN_PROPERTIES = 20
+_STEPS_TO_COMPILE = 200  # a terminal
 
 
 class Cases:
@@ -110,17 +115,19 @@ class Cases:
         self._values: dict[Case, list[Any]] = {}
         self._possible: set[Either] = set()
         self._asking: list[Either] = []
+        self._terminals: set[str] = set()
 
     def spend(self, n_steps: int) -> None:
         self.n_steps += n_steps
         if self.n_steps > MOST_STEPS:
             raise ValueError(
                 f"json_schema takes more than the limit of {MOST_STEPS:,} steps to work "
-                "out. Use fewer unions, and fewer schemas together in allOf."
+                "out. Use fewer unions, and fewer different bounds and patterns."
             )
 
     def of(self, schemas: Sequence[Schema], depth: int = 0) -> Either:
         "The cases of a value that fits all of `schemas`."
+        self.spend(len(schemas))
         cases: Either = (Case(),)
         for schema in schemas:
             if schema:
@@ -128,8 +135,17 @@ class Cases:
         return cases
 
     def _both(self, first: Either, second: Either) -> Either:
-        self.spend(len(first) * len(second))
-        return tuple(dict.fromkeys(a + b for a, b in product(first, second)))
+        cases: dict[Case, None] = {}
+        for a, b in product(first, second):
+            self.spend(1 + len(a.parts + b.parts) // 10)
+            cases[a + b] = None
+        return tuple(cases)
+
+    def _why_empty(self, terminal: str) -> str | None:
+        if terminal not in self._terminals:
+            self.spend(_STEPS_TO_COMPILE + len(terminal) // 100)
+            self._terminals.add(terminal)
+        return why_empty(terminal)
 
     def _expand(self, part: Schema, depth: int) -> Either:
         if id(part) in self._of_part:
@@ -151,8 +167,8 @@ class Cases:
     def values(self, case: Case) -> list[Any]:
         "The values of a case's enum that fit the rest of it."
         if case not in self._values:
-            listed = min(case.every("enum"), key=len)
-            self.spend(len(listed))
+            listed, *others = sorted(case.every("enum"), key=len)
+            self.spend(len(listed) * (len(case.parts) + sum(map(len, others)) // 10))
             rest = [
                 {k: v for k, v in part.items() if k not in _JOINERS and v is not listed}
                 for part in case.parts
@@ -182,7 +198,7 @@ class Cases:
         "Each case with each of its types. An enum is a type of its own."
         for case in cases:
             for kind in ["enum"] if case.every("enum") else case.kinds():
-                self.spend(1)
+                self.spend(1 + len(case.parts) // 4)
                 yield case, kind
 
     def why_not(self, case: Case, kind: str) -> str | None:
@@ -193,7 +209,7 @@ class Cases:
             return self._why_no_array(case)
         if kind == "object":
             return self._why_no_object(case)
-        return why_empty(scalar(kind, case.parts))
+        return self._why_empty(scalar(kind, case.parts))
 
     def _why_no_array(self, case: Case) -> str | None:
         least, most = case.span("Items")
@@ -220,7 +236,6 @@ class Cases:
     def properties(self, case: Case) -> dict[str, Either]:
         "The declared properties that can be written, with the cases of each."
         found = {name: self.of(case.property(name)) for name in case.declared()}
-        self.spend(len(found))
         return {name: cases for name, cases in found.items() if not self.why_none(cases)}
 
     def others(self, case: Case) -> dict[str, Either]:
@@ -232,17 +247,18 @@ class Cases:
                 f"{MOST_PATTERN_PROPERTIES} patternProperties. Join some with |."
             )
         for pair in combinations(patterns, 2):
-            if not why_empty(free_key(case.declared(), pair, [])):
+            if not self._why_empty(free_key(case.declared(), pair, [])):
                 raise ValueError(
                     f"json_schema has patternProperties that one key could both match: "
                     f"{pair[0]!r:.40} and {pair[1]!r:.40}. Make them distinct."
                 )
-        found = {key: self.of(schemas) for key, schemas in case.others()}
-        return {
-            key: cases
-            for key, cases in found.items()
-            if not self.why_none(cases) and not why_empty(key)
-        }
+        found = {}
+        for key, schemas in case.others():
+            cases = self.of(schemas)
+            is_used_up = patterns and self._why_empty(key)
+            if not is_used_up and not self.why_none(cases):
+                found[key] = cases
+        return found
 
 
 def check_depth(depth: int) -> None:

@@ -24,10 +24,9 @@ from torch import Tensor
 from .grammars import GRAMMAR_OF
 from .loop import Completion
 from .options import Constraining, Options
-from .rules import as_list
+from .rules import as_list, check_named_tokens
 from .stopping import Spelling
 from .terminals import complaint, new_matcher
-from ..guards import check_tokens
 from ..model.gpt import GPT
 
 if TYPE_CHECKING:  # it is imported when a constraint is first asked for
@@ -77,7 +76,8 @@ class Vocabulary:
         self.eos_token_id = size
         self.tree = LLTokenizer(TokenizerWrapper(self), eos_token=[size, *ends])
         self.known = set(self.spellings)
-        self.last_resort = ends[0] if ends else 0
+        ordinary = next(i for i, spelling in enumerate(self.spellings) if spelling)
+        self.last_resort = ends[0] if ends else ordinary  # no option can ban either
         words = (i for i, s in enumerate(self.spellings) if re.fullmatch(rb" \w+", s))
         word = tokenizer.backend.decode(list(islice(words, 1)))
         self.strips_space = word != "" and not word.startswith(" ")  # at a text's start
@@ -213,7 +213,7 @@ def constrain(
         raise ValueError(f"Choose one constraint, not {' and '.join(asked)}.")
     [(kind, given)] = asked.items()
     ends = tuple(as_list(options.eos_token_id))
-    check_tokens(ends, "eos_token_id", model.config.vocab_size)
+    check_named_tokens(options, model.config.vocab_size)
     never = tokenizer.special_tokens().keys() - set(ends)  # so banning one does no harm
     at_odds = {
         "stop_strings": stops,

@@ -71,6 +71,7 @@ def object_rules(
     return rules
 
 # %% ../../nbs/library/decoding/json_grammar.ipynb #82cace0f
+_NO_LIMIT = 2**31 - 1  # llguidance counts no further, and no model writes as much
 _JSON_PIECE = re.compile(r'"(?:\\.|[^"\\])*"|[,:] |[][{}]|[^][{},]+')
 
 
@@ -139,7 +140,7 @@ class _Writer:
         lines.append(' ", " '.join(items))
         if most > len(items):
             fewest = max(least - len(items), 0)
-            limit = "" if most == math.inf else most - len(items)
+            limit = "" if most > _NO_LIMIT else most - len(items)
             lines[-1] += f' (", " {items[-1]}){{{fewest},{limit}}}'
         return [f'"[" {line} "]"' for line in lines]
 

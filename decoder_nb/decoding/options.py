@@ -140,8 +140,20 @@ def _check_values(options: Options) -> None:
     processors = options.logits_processor
     if not isinstance(processors, Sequence) or not all(map(callable, processors)):
         raise ValueError("logits_processor must be a list of functions of (ids, logits).")
-    if not all(isinstance(run, Sequence) and run for run in options.bad_words_ids):
+    if options.stop_when is not None and not callable(options.stop_when):
+        raise ValueError("stop_when must be a function. For a text, use stop_strings.")
+    if not _is_list(options.suppress_tokens):
+        raise ValueError("suppress_tokens must be a list of ids, such as [5].")
+    runs = options.bad_words_ids
+    if not _is_list(runs) or not all(_is_list(run) and run for run in runs):
         raise ValueError("bad_words_ids must be a list of lists of ids, none empty.")
+    for name in ("forced_bos_token_id", "bos_token_id", "decoder_start_token_id"):
+        if not isinstance(getattr(options, name), Integral | None):
+            raise ValueError(f"{name} must be one id, not {getattr(options, name)!r:.40}.")
+
+
+def _is_list(given: object) -> bool:
+    return isinstance(given, Sequence) and not isinstance(given, str)
 
 # %% ../../nbs/library/decoding/options.ipynb #51214a89
 def _check_together(options: Options) -> None:
@@ -156,6 +168,21 @@ def _check_together(options: Options) -> None:
 
 # %% ../../nbs/library/decoding/options.ipynb #3f85e510
 CONSTRAINTS = ("json_schema", "regex", "choices")
+# What other libraries and servers call them. The nearest spelling would be another option.
+_ELSEWHERE = {
+    "stop": "stop_strings",
+    "stops": "stop_strings",
+    "stop_sequences": "stop_strings",
+    "stop_words": "stop_strings",
+    "stop_token_ids": "eos_token_id",
+    "max_tokens": "max_new_tokens",
+    "min_tokens": "min_new_tokens",
+    "n": "num_return_sequences",
+    "format": "json_schema",
+    "response_format": "json_schema",
+    "guided_json": "json_schema",
+    "pattern": "regex",
+}
 
 
 def _check_names(settings: dict[str, Any], call: dict[str, Any]) -> None:
@@ -168,6 +195,8 @@ def _check_names(settings: dict[str, Any], call: dict[str, Any]) -> None:
         if name in CONSTRAINTS:
             raise ValueError(f"{name} needs text: use load(...).generate.")
         guess = difflib.get_close_matches(name, [*known, *CONSTRAINTS, "stop_strings"], n=1)
+        if name in _ELSEWHERE:
+            guess = [_ELSEWHERE[name]]
         hint = f"Did you mean {guess[0]}?" if guess else "help() on the call lists them."
         raise ValueError(f"There is no option {name!r}. {hint}")
     for name in settings.keys() - known:

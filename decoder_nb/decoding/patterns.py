@@ -17,9 +17,9 @@ import regex
 LONGEST_PATTERN = 100_000  # symbols, with each least count written out
 SECONDS_TO_CHECK = 2.0
 
-_ESCAPE = r"\\[xuUpP]\{[^}]*\}|\\."
-_SET = r"\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]"
-_SYMBOL = re.compile(rf"{_ESCAPE}|{_SET}|\{{ *(?P<count>\d+)[\d, ]*\}}|.", re.S)
+_ESCAPE = r"\\[xuUpP]\{[^}]*\}?|\\."
+_SET = r"\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]?"
+_SYMBOL = re.compile(rf"{_ESCAPE}|{_SET}|\{{ *(?P<count>\d++)[\d, ]*\}}|.", re.S)
 
 
 def written_length(pattern: str) -> int:

@@ -7,8 +7,6 @@ __all__ = ['Schema', 'LONGEST_SCHEMA', 'MOST_PARTS', 'WIDEST', 'TYPES', 'read_sc
 
 # %% ../../nbs/library/decoding/schemas.ipynb #c016e643
 import json
-from collections.abc import Iterable
-from io import StringIO
 from typing import Any
 
 from .patterns import check_lengths, check_pattern, is_found
@@ -177,23 +175,35 @@ class _Reader:
 _SHAPES = set("type enum const anyOf oneOf allOf $ref".split())
 
 
+def _check_length(given: Any) -> None:
+    "A small dictionary may use its parts many times, so it is measured before it is spelt."
+    length = 0
+    waiting = [given]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            value = [*value, *value.values()]
+        if isinstance(value, str | list | tuple):
+            length += len(value)
+        if length > LONGEST_SCHEMA:
+            raise ValueError(
+                f"json_schema is longer than the limit of {LONGEST_SCHEMA:,} characters. "
+                "Split it."
+            )
+        if isinstance(value, list | tuple):
+            waiting += value
+
+
 def _parse(given: Any) -> Any:
-    "A schema, by way of its JSON. A small dictionary may share parts, and have a vast one."
-    pieces: Iterable[str] = [given]
-    if not isinstance(given, str):
-        pieces = json.JSONEncoder(allow_nan=False, ensure_ascii=False).iterencode(given)
-    text = StringIO()
-    for piece in pieces:
-        text.write(piece)
-        if text.tell() > LONGEST_SCHEMA:
-            raise ValueError(f"it passes the limit of {LONGEST_SCHEMA:,} characters.")
-    schema = parse_json(text.getvalue().removeprefix("\ufeff"))
+    text = given if isinstance(given, str) else json.dumps(given)
+    schema = parse_json(text.removeprefix("\ufeff"))
     check_text(json.dumps(schema, allow_nan=False, ensure_ascii=False), "it")
     return schema
 
 
 def read_schema(given: Any) -> Schema:
     "A schema in plain form, from a dictionary or its JSON."
+    _check_length(given)
     try:
         schema = _parse(given)
     except (TypeError, ValueError, RecursionError) as error:

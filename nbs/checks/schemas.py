@@ -5,6 +5,7 @@ import re
 import warnings
 
 import jsonschema
+import torch
 
 from everyday import turns
 
@@ -52,14 +53,27 @@ SCHEMAS = [
 
 
 def finished(write):
-    "The texts that `write` gives, less those that it reports as cut."
+    "The texts that `write` gives, less those that it reports as cut or as repeating a key."
     with warnings.catch_warnings(record=True) as caught:
         texts = write()
-    numbers = [
-        re.match(r"(?:Output (\d+)|The output) was cut", str(w.message)) for w in caught
-    ]
+    report = r"(?:Output (\d+)|The output) (was cut|is not valid: the key .* is repeated)"
+    numbers = [re.match(report, str(w.message)) for w in caught]
     cut = {int(found[1] or 1) for found in numbers}
     return [text for number, text in enumerate(texts, 1) if number not in cut]
+
+
+def wanting(lm, text):
+    "Options that make a model write `text` and end, as far as it is allowed to."
+    wanted, widths = [*lm.tokenizer.encode(text), 0], []
+
+    def prefer(ids, logits):
+        widths.append(ids.shape[1])
+        if len(widths) > 1 and widths[-1] != widths[-2] + 1:  # another call has begun
+            del widths[:-1]
+        token = wanted[min(len(widths), len(wanted)) - 1]
+        return logits.index_fill(1, torch.tensor([token]), 100)
+
+    return {"logits_processor": [prefer]}
 
 
 def check_schemas(lm, n_new, schemas=SCHEMAS):
