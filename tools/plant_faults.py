@@ -26,6 +26,7 @@ FIRST_FOR = {
     "pretrained/changes.py": ["changes"],
     "pretrained/rebuilding.py": ["changes"],
     "pretrained/adapters.py": ["adapters"],
+    "training/balance.py": ["balance"],
     "training/optimizers.py": ["open_loop"],
     "model/promises.py": ["recurrent"],
     "model/stand_ins.py": ["replay"],
@@ -219,6 +220,12 @@ FAULTS = {
     "pretrained/adapters.py": [
         Fault("an adapter's scale is left out", "change.scale * change.b", "change.b"),
         Fault("stacked experts' adapters are mixed up", "b[:, i::n]", "b.chunk(n, 1)[i]"),
+    ],
+    "training/balance.py": [
+        Fault("padding counts as load", "if real is not None:", "if False:"),
+        Fault(
+            "only the first piece is counted", "for piece in pieces:", "for piece in ():"
+        ),
     ],
     "training/optimizers.py": [
         Fault("an optimiser's state is rounded", "in values.items():", "in ():"),

@@ -28,6 +28,7 @@ from ..parts import declares
 from ..pretrained.images import ImageProcessor
 from ..pretrained.loading import choose_device
 from ..pretrained.tokenizer import Tokenizer
+from .balance import Balance, usual_balance
 from .data import Example, ExampleData, TextData, as_data, collate
 from .optimizers import MakeOptimizer, describe, own_optimizer
 from .parallel import Team, join_team, team_size
@@ -46,6 +47,9 @@ class Schedule:
     weight_decay: float = 0.1  # pulls matrices towards zero, against overfitting
     clip: float = 1.0  # a longer gradient is scaled down to this length
     seed: int = 0  # decides the batches and the dropout
+    # the weight of a mixture's load-balancing loss; by default the checkpoint's
+    # router_aux_loss_coef, or else 0.01, and 0 beside a loss of your own
+    balance: float | None = None
 
     def __post_init__(self) -> None:
         for name, least in {"steps": 1, "batch_size": 1, "seed": 0}.items():
@@ -64,6 +68,12 @@ class Schedule:
         if not 0 <= self.warmup < 1:
             raise ValueError(
                 f"warmup is a share of the steps, from 0 to 1, not {self.warmup}."
+            )
+        weight = self.balance or 0
+        if not (isinstance(weight, int | float) and 0 <= weight < math.inf):
+            raise ValueError(
+                "balance, or the checkpoint's router_aux_loss_coef, must be a number of "
+                f"at least 0, not {self.balance!r}."
             )
 
     def rate(self, step: int) -> float:
@@ -136,17 +146,24 @@ class Loss(nn.Module):
         return loss
 
 # %% ../../nbs/library/training/loop.ipynb #0a0e5b5e
-def accumulate(team: Team, examples: Sequence[Example], accumulation: int) -> Tensor:
+def accumulate(
+    team: Team, examples: Sequence[Example], accumulation: int, balance: float = 0.0
+) -> Tensor:
     "Add this process's part of the gradient to `.grad`, and return its part of the loss."
     n_targets = sum(example.n_targets for example in examples)
     total = torch.zeros((), device=team.device)
     mine = examples[team.rank :: team.size]
-    for i in range(accumulation):
-        piece = mine[i::accumulation]
-        with team.sharing_gradients(i == accumulation - 1):
+    pieces = [mine[i::accumulation] for i in range(accumulation)]
+    experts = Balance(team, balance)
+    experts.count_ahead(pieces[1:])
+    for piece in pieces:
+        batch = collate(piece, team.device)
+        with team.sharing_gradients(piece is pieces[-1]):
             share = sum(example.n_targets for example in piece) / n_targets
-            loss = team.module(collate(piece, team.device)) * share
-            (loss * team.size).backward()  # the processes' gradients will be averaged
+            with experts.watching(batch):
+                loss = team.module(batch) * share
+            # The processes' gradients will be averaged.
+            ((loss + experts.penalty()) * team.size).backward()
         total += loss.detach()
     return total
 
@@ -184,7 +201,7 @@ def take_step(
     team.module.train()
     examples = data.batch(step, schedule.batch_size, schedule.seed)
     team.module.zero_grad()
-    loss = team.total(accumulate(team, examples, accumulation))
+    loss = team.total(accumulate(team, examples, accumulation, schedule.balance or 0.0))
     updated = {p for group in optimizer.param_groups for p in group["params"]}
     in_order = [p for p in team.module.parameters() if p in updated]
     length = nn.utils.clip_grad_norm_(in_order, schedule.clip)
@@ -271,9 +288,11 @@ def train(
             "accumulation, validate_every and save_every must be at least 1, and "
             f"batch_size at least accumulation times the processes, {n_processes}."
         )
-    settings = asdict(schedule) | {"data": data.fingerprint()}
 
     with hold_folder(out, resume, overwrite) as folder:
+        if schedule.balance is None:
+            schedule = replace(schedule, balance=_default_balance(model, loss, folder))
+        settings = asdict(schedule) | {"data": data.fingerprint()}
         run = Run(folder, model, tokenizer, image_processor, settings)
         history = run.open()
         team = Team(Loss(model, mixed_precision, loss), parallel, device)
@@ -324,6 +343,16 @@ def make_schedule(options: dict[str, Any]) -> Schedule:
         known = ", ".join([*own, *others])
         raise TypeError(f"There is no option {name!r}. Choose from: {known}.")
     return Schedule(**{name: options[name] for name in own if name in options})
+
+
+def _default_balance(
+    model: Model, loss: LossFunction | None, folder: RunFolder | None
+) -> float:
+    if folder is not None and folder.is_resumed:
+        return folder.state.settings["balance"]
+    if loss is not None:  # it is all that is minimised, and may hold a penalty already
+        return 0.0
+    return usual_balance(model)
 
 
 def _check_trainable(model: nn.Module, **functions: Any) -> None:

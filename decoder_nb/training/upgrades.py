@@ -86,6 +86,7 @@ def upgrade_state(header: dict[str, Any], saved_at: datetime) -> dict[str, Any]:
         )
     if header.get("reading", 1) not in READINGS:
         raise ValueError("This run's data was read by later rules. Upgrade decoder_nb.")
+    header = header | {"settings": {"balance": 0.0} | header["settings"]}
     if version == 1:
         header = header | {"optimizer": None, "base": None}
     unrecorded = {

@@ -196,6 +196,7 @@ JOBS = {
     "translate": ("translator", translate),
     "fork": ("translator", fork),
     "tune": ("gpt", tune),
+    "balance": ("mixture", tune),
 }
 
 

@@ -122,8 +122,9 @@ def translator(out, stop=None, parallel="ddp"):
 def mixture(out, parallel="ddp"):
     torch.manual_seed(0)
     model = GPT(Config(12, 16, 2, 2, n_experts=32, d_expert=8))
-    data = [i * i % 11 for i in range(60)]
-    train(model, data, out, steps=4, batch_size=2, context=3, parallel=parallel)
+    data = [[i * j % 11 for j in range(2 + i % 3)] for i in range(20)]
+    options = dict(steps=4, batch_size=5, accumulation=2, balance=0.5)
+    train(model, data, out, parallel=parallel, **options)
 
 
 def elsewhere(wanted, n_processes=1):

@@ -83,8 +83,8 @@ def runs(folder, is_first_release):
     def tuned(file, base="base", **options):
         return partial(decoder_nb.finetune_on_file, folder / base, folder / file, **options)
 
-    def by_hand(out, **options):
-        model = randomize(GPT(Config(12, 8, 1, 2, max_len=8, dropout=0.1)))
+    def by_hand(out, fields=None, **options):
+        model = randomize(GPT(Config(12, 8, 1, 2, max_len=8, dropout=0.1, **fields or {})))
         return decoder_nb.train(model, torch.arange(99) % 12, out, **options)
 
     found = {
@@ -98,6 +98,8 @@ def runs(folder, is_first_release):
     if not is_first_release:
         momentum = partial(torch.optim.SGD, lr=0.1, momentum=0.9)
         found["momentum"] = partial(by_hand, optimizer=momentum)
+        # It began with no balancing loss.
+        found["experts"] = partial(by_hand, fields={"n_experts": 8}, learning_rate=0.05)
         found["adapter"] = tuned("book.txt", context=16, adapter_only=True)
         for file in ("odd_chats.jsonl", "odd_pairs.jsonl", "odd_table.tsv"):
             found[file] = tuned(file, "chatty", held_out=0)
