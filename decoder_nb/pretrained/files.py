@@ -20,6 +20,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from ..files.reading import parse_json
+from .folders import finish_save
 
 # %% ../../nbs/library/pretrained/files.ipynb #617b8ce9
 class Checkpoint:
@@ -39,6 +40,7 @@ class Checkpoint:
                 raise ValueError(
                     f"{self.name} is a folder, so it has no revision {revision!r}."
                 )
+            finish_save(self.folder, main)
         elif isinstance(name_or_folder, os.PathLike) or self.folder.exists():
             raise FileNotFoundError(
                 f"{self.name} is not a folder. Give the model's folder."

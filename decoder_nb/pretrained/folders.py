@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RECORD', 'STAGE', 'STATE_FILE', 'Record', 'LOCK', 'read_record', 'refuse_foreign', 'check_stage', 'staged', 'writing',
-           'locked']
+           'locked', 'finish_save']
 
 # %% ../../nbs/library/pretrained/folders.ipynb #5a2c91fe
 import json
@@ -15,6 +15,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
@@ -34,6 +35,10 @@ def _stamp(path: Path) -> str:
         return f"{file.tell()}:{checksum:08x}"
 
 
+def _matches(path: Path, stamps: Collection[str]) -> bool:
+    return bool(stamps) and path.is_file() and _stamp(path) in stamps
+
+
 def read_record(folder: Path) -> Record:
     "The files that we have written in `folder`, whatever has become of them since."
     if not os.path.lexists(folder / RECORD):
@@ -49,9 +54,9 @@ def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
     "Refuse to go on if a file with one of these names is not as we wrote it."
     record, foreign = read_record(folder), []
     for name in sorted(set(names)):
-        if os.path.lexists(path := folder / name):
-            if not (name in record and path.is_file() and _stamp(path) in record[name]):
-                foreign.append(name)
+        path = folder / name
+        if os.path.lexists(path) and not _matches(path, record.get(name, [])):
+            foreign.append(name)
     if foreign:
         raise _in_the_way(folder, foreign)
 
@@ -143,9 +148,70 @@ def _settle(path: Path) -> None:
 
 def _write_record(folder: Path, record: Record) -> None:
     path = folder / STAGE / RECORD
+    path.unlink(missing_ok=True)  # so that a link left here is not followed
     path.write_text(json.dumps({"written_by_decoder_nb": record}, sort_keys=True))
     _settle(path)
     path.replace(folder / RECORD)
+
+# %% ../../nbs/library/pretrained/folders.ipynb #30399dbe
+class _Plan(NamedTuple):
+    new: Record  # the staged files, in the order in which they move
+    old: Record  # the files that they may replace, or that are to go
+    remove: list[str]
+
+
+def _read_plan(folder: Path) -> _Plan | None:
+    "The plan of a save that is under way or was cut short, if it got that far."
+    marker = folder / STAGE / _MARKER
+    if marker.parent.is_symlink() or not os.path.isfile(marker):
+        return None
+    with suppress(OSError, ValueError):
+        match parse_json(marker.read_text(encoding="utf-8")):
+            case [dict(new), dict(old), list(remove)]:
+                names, stamps = [*new, *remove], [*new.values(), *old.values()]
+                is_inside = all(isinstance(n, str) and Path(n).name == n for n in names)
+                if is_inside and all(isinstance(each, list) for each in stamps):
+                    return _Plan(new, old, remove)
+    return None
+
+
+def _carry_out(folder: Path, plan: _Plan) -> None:
+    "Do what is left of a plan."
+    stage = folder / STAGE
+    waiting = [name for name in plan.new if (stage / name).exists()]
+    for name in plan.remove:
+        if name in waiting or name not in plan.new:
+            (folder / name).unlink(missing_ok=True)
+    for name in waiting:
+        (stage / name).replace(folder / name)
+    others = {n: s for n, s in read_record(folder).items() if n not in plan.remove}
+    _write_record(folder, others | plan.new)
+    _clear(stage)
+
+
+def _finish(folder: Path) -> None:
+    "Finish a save that was cut short, if there is one. The caller holds the lock."
+    if (plan := _read_plan(folder)) is None:
+        return
+    stage, problem = folder / STAGE, f"A save in {folder} was cut short, and"
+    for name in [*plan.new, *plan.remove]:
+        path, known = folder / name, plan.old.get(name, []) + plan.new.get(name, [])
+        if os.path.lexists(path) and not _matches(path, known):
+            raise FileExistsError(
+                f"{problem} {name} has changed since. Move that file away, "
+                f"or delete {stage} to give up that save."
+            )
+    for name, stamps in plan.new.items():
+        place = stage if (stage / name).exists() else folder
+        if not _matches(place / name, stamps):
+            raise FileExistsError(
+                f"{problem} its {name} is missing or damaged. "
+                f"Take what you need from {stage}, delete that, and save again."
+            )
+    _carry_out(folder, plan)
+
+# %% ../../nbs/library/pretrained/folders.ipynb #1e390a94
+_MAIN_FILES = ("config.json", "adapter_config.json")  # a folder without one does not open
 
 
 @contextmanager
@@ -156,26 +222,37 @@ def staged(
 ) -> Iterator[Path]:
     "Within a `with`, a place for files. They move into `folder` if all goes well."
     check_stage(folder)
-    record, stage = read_record(folder), folder / STAGE
-    _clear(stage)  # left by a save that was killed
+    _finish(folder)
+    stage = folder / STAGE
+    _clear(stage)  # left by a save that was killed before it had a plan
     stage.mkdir(parents=True)
     try:
         (stage / _MARKER).touch()
         yield stage
-        # config.json goes last: a folder without one is not taken for a model.
-        names = sorted(set(os.listdir(stage)) - {_MARKER}, key="config.json".__eq__)
-        refuse_foreign(folder, {*names, *remove} - set(given_up))
-        for name in names:
-            _settle(stage / name)
-        new = {name: [_stamp(stage / name)] for name in names}
-        _write_record(folder, record | {n: record.get(n, []) + new[n] for n in names})
-        for name in remove:
-            (folder / name).unlink(missing_ok=True)
-        for name in names:
-            (stage / name).replace(folder / name)
-        _write_record(folder, {n: s for n, s in record.items() if n not in remove} | new)
+        _carry_out(folder, _make_plan(folder, remove, given_up))
     finally:
-        _clear(stage)
+        if _read_plan(folder) is None:  # or else it may hold the only copy of the model
+            _clear(stage)
+
+
+def _make_plan(folder: Path, remove: Collection[str], given_up: Collection[str]) -> _Plan:
+    "Force the staged files to the disk, and then the plan for them."
+    record, stage = read_record(folder), folder / STAGE
+    names = sorted(set(os.listdir(stage)) - {_MARKER}, key=lambda name: name in _MAIN_FILES)
+    affected = {*names, *remove}
+    refuse_foreign(folder, affected - set(given_up))
+    old = {name: record.get(name, []) for name in affected}
+    for name in affected & set(given_up):
+        if (folder / name).is_file():
+            old[name] = [_stamp(folder / name)]
+    for name in names:
+        _settle(stage / name)
+    plan = _Plan({name: [_stamp(stage / name)] for name in names}, old, list(remove))
+    _write_record(folder, record | {n: record.get(n, []) + plan.new[n] for n in names})
+    if len(affected) > 1:  # one file alone moves in one step
+        (stage / _MARKER).write_text(json.dumps(plan), encoding="utf-8")
+        _settle(stage / _MARKER)
+    return plan
 
 # %% ../../nbs/library/pretrained/folders.ipynb #050e6319
 LOCK = ".decoder_nb.lock"
@@ -197,7 +274,7 @@ def writing(out: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(out: Path) -> Iterator[None]:
-    "Make `out` and lock it. Afterwards remove what was made only for that."
+    "Make `out`, lock it and finish any save there. Then remove what was made for that."
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
     path = out / LOCK
     was_there = os.path.lexists(path)
@@ -208,6 +285,7 @@ def locked(out: Path) -> Iterator[None]:
         with writing(out):
             out.mkdir(parents=True, exist_ok=True)
             lock.acquire()
+        _finish(out)
         yield
     finally:
         with suppress(OSError):  # Windows cannot remove an open file, but does so later
@@ -217,3 +295,21 @@ def locked(out: Path) -> Iterator[None]:
         with suppress(OSError):
             for folder in made:
                 folder.rmdir()  # only if it is empty
+
+# %% ../../nbs/library/pretrained/folders.ipynb #4d0cb863
+def finish_save(folder: Path, main: str) -> None:
+    "Before reading `folder` by its `main` file, finish a save there, or say how to."
+    try:
+        if _read_plan(folder) is not None:
+            with locked(folder):
+                return
+    except FileExistsError:
+        if not (folder / main).exists():
+            raise
+    except OSError:
+        pass  # we may not write here
+    if not (folder / main).exists() and os.path.exists(folder / STAGE / main):
+        raise FileNotFoundError(
+            f"A save in {folder} was cut short. To finish it, copy the files in "
+            f"{folder / STAGE} into that folder."
+        )
