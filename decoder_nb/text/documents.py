@@ -10,18 +10,27 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 from ..decoding.loop import Completion
+from ..decoding.rules import fewest_new_tokens
 from ..guards import TooLong
-from ..model.encoder_decoder import reader_of
+from ..model.encoder_decoder import decoder_of, reader_of
 from ..pretrained.tasks import Task, summary_task, trained_length, translation_task
 from ..pretrained.unknown import PromptCheck
-from .layout import Stretch, by_paragraph, by_sentence, sentences
+from decoder_nb.text.layout import (
+    Stretch,
+    by_paragraph,
+    by_sentence,
+    mended,
+    sentences,
+)
 from decoder_nb.text.prompts import (
     Batching,
     Parts,
+    Written,
     batches_by_length,
     read_prompt,
     text_options,
@@ -40,11 +49,14 @@ class Job:
         task: Task,
         options: dict[str, Any],
         file: str | None = None,  # its name, if the stretches are numbered by its lines
+        growth: int = 1,  # how many times as long as its source a result may need to be
     ) -> None:
         if not lm.model.has_encoder or lm.image_processor:
             raise ValueError("This needs an encoder-decoder for text, such as T5 or BART.")
         self.lm, self.file, self.prefix = lm, file, task.prefix
         self.options = text_options(lm.model, lm.tokenizer, options, task.settings)
+        self.asked = {name for name, value in options.items() if value is not None}
+        self.growth = growth
         self.check = PromptCheck(lm.tokenizer)
 
     def name(self, what: str, number: int) -> str:
@@ -79,9 +91,8 @@ class Job:
         with tqdm(total=len(wanted), unit="input", disable=not batching.progress) as bar:
             for batch in _nearly_in_order(lengths, batching.size_for(self.options)):
                 rows = [wanted[j] for j in batch]
-                prompts = [self.prefix + stretches[i].prose for i in rows]
-                results = write_batch(
-                    self.lm, prompts, [places[i] for i in rows], self.options
+                results = self._write(
+                    [stretches[i] for i in rows], [places[i] for i in rows]
                 )
                 for i, result in zip(rows, results, strict=True):
                     self._doubt(stretches[i], result.completion)
@@ -95,6 +106,40 @@ class Job:
                     n_sent += 1
                 bar.refresh()
         yield from ((stretch, "") for stretch in stretches[n_sent:])
+
+    def _write(self, stretches: list[Stretch], places: list[int]) -> list[Written]:
+        "A result for each, with lengths that suit its own source."
+
+        def write(rows: list[int], **lengths: Any) -> None:
+            options = replace(self.options, search=replace(self.options.search, **lengths))
+            prompts = [self.prefix + stretches[i].prose for i in rows]
+            batch = write_batch(self.lm, prompts, [places[i] for i in rows], options)
+            results.update(zip(rows, batch, strict=True))
+
+        results: dict[int, Written] = {}
+        sizes = [len(self.source(stretch)) for stretch in stretches]
+        leasts = [self.least(size) for size in sizes]
+        for least in sorted(set(leasts)):
+            write([i for i, own in enumerate(leasts) if own == least], min_new_tokens=least)
+        for i, size in enumerate(sizes):
+            done, most = results[i].completion, self._most(size)
+            if done.finish_reason == "length" and most > len(done.tokens):
+                write([i], min_new_tokens=leasts[i], max_new_tokens=most)
+        return [results[i] for i in range(len(stretches))]
+
+    def least(self, source_size: int) -> int:
+        "The fewest tokens to write."
+        least = max(fewest_new_tokens(self.options.search, 1), 0)
+        if source_size < 2 * least and not self.asked & {"min_length", "min_new_tokens"}:
+            return 0
+        return least
+
+    def _most(self, source_size: int) -> int:
+        "The limit for a second try, or 0 if the caller has set one."
+        if self.asked & {"max_length", "max_new_tokens"}:
+            return 0
+        most, context = self.growth * source_size, decoder_of(self.lm.model).config.max_len
+        return most if context is None else min(most, context - 1)
 
     def _doubt(self, stretch: Stretch, done: Completion) -> None:
         level, number = self.caller_depth, stretch.number
@@ -130,30 +175,36 @@ def translate_stretches(
 ) -> Iterator[tuple[int, str]]:
     "The translation in pieces, in order, each with the number of its stretch."
     task = translation_task(lm.model.checkpoint_settings, lm.tokenizer, to)
-    job = Job(lm, task, options, file)
+    job = Job(lm, task, options, file, growth=3)
     job.caller_depth += 1
     language = lm.tokenizer.settings.get("source_lang") or "en"
     parts = list(by_sentence(stretches, language) if split else stretches)
     remedy = "Break it into sentences." if split else "Let it be split into sentences."
     before, number = "", 0
     for part, text in job.run(parts, batching, remedy):
-        text = text if file is None else " ".join(text.splitlines())
-        for stand_in, verbatim in part.hidden:
-            if stand_in not in text:
-                warnings.warn(
-                    f"{job.name('Output', part.number)}: the model lost the place of "
-                    f"{verbatim!r}, so it follows its sentence.",
-                    stacklevel=3,
-                )
-                text += f" {stand_in}"
-        if file and any(text.count(mark) != part.prose.count(mark) for mark in "[]*"):
-            name = job.name("Output", part.number)
-            warnings.warn(f"{name}: the model changed its brackets or stars.", stacklevel=3)
-        text = _restored(text, dict(part.hidden))
+        if file is not None:
+            text = _with_markup(
+                part, " ".join(text.splitlines()), job.name("Output", part.number)
+            )
         # Chinese and Japanese put no space between sentences, but their translations do.
         touches = part.number == number and before and text and not part.kept
         yield part.number, part.kept + " " * bool(touches and before[-1].isascii()) + text
         before, number = text, part.number
+
+
+def _with_markup(part: Stretch, written: str, name: str) -> str:
+    "What was written for `part`, with its links and code put back."
+    text, moved = mended(part, written)
+    for piece in moved:
+        warnings.warn(
+            f"{name}: the model lost the place of {_restored(piece, dict(part.hidden))!r}, "
+            "so it follows its sentence.",
+            stacklevel=4,
+        )
+    is_changed = any(written.count(mark) != part.prose.count(mark) for mark in "[]*")
+    if not moved and (is_changed or text != written):
+        warnings.warn(f"{name}: the model changed its brackets or stars.", stacklevel=4)
+    return _restored(text, dict(part.hidden))
 
 
 def _restored(text: str, hidden: dict[str, str]) -> str:
@@ -233,14 +284,12 @@ def summarize_texts(
         if in_parts and context and not _fits(job, text, context):
             parts = _parts(job, text, min(trained or context, context))
         stretches += [Stretch("", part, number) for part in parts]
-    chosen = job.options.search
-    least = chosen.min_length if chosen.min_new_tokens is None else chosen.min_new_tokens
     remedy = "Summarise it a part at a time, with in_parts=True or --in-parts."
     summaries: list[list[str]] = [[] for _ in texts]
     for part, summary in job.run(stretches, batching, remedy):
-        if part.prose and (n_tokens := len(lm.tokenizer.encode(part.prose))) < least:
+        if part.prose and (size := len(job.source(part))) < (least := job.least(size)):
             warnings.warn(
-                f"Input {part.number} has {n_tokens} tokens, and its summary must have "
+                f"Input {part.number} has {size} tokens, and its summary must have "
                 f"{least}, so the model will have padded it with invented text. "
                 "Lower min_new_tokens.",
                 stacklevel=3,

@@ -161,7 +161,8 @@ class Pipeline:
     ) -> str | list[str]:  # the summary; for a list, a list
         """Summarise a text.
 
-        It warns if a result was cut short, or had to be longer than its text.
+        The checkpoint's lengths give way to a short or a long text; yours do not. It warns
+        if a result was cut short, or had to be longer than its text.
 
         Raises ValueError for a model with no encoder, or a text beyond its context without
         `in_parts`.
