@@ -2377,6 +2377,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'decoder_nb/training/loop.py'),
                                           'decoder_nb.training.loop._default_balance': ( 'library/training/loop.html#_default_balance',
                                                                                          'decoder_nb/training/loop.py'),
+                                          'decoder_nb.training.loop._forecast': ( 'library/training/loop.html#_forecast',
+                                                                                  'decoder_nb/training/loop.py'),
                                           'decoder_nb.training.loop.accumulate': ( 'library/training/loop.html#accumulate',
                                                                                    'decoder_nb/training/loop.py'),
                                           'decoder_nb.training.loop.evaluate': ( 'library/training/loop.html#evaluate',

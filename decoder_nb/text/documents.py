@@ -142,10 +142,10 @@ class Job:
         return most if context is None else min(most, context - 1)
 
     def _doubt(self, stretch: Stretch, done: Completion) -> None:
-        level, number = self.caller_depth, stretch.number
-        made = self.name("Output", number)
         if done.finish_reason == "length":
-            warnings.warn(f"{made} was cut at {len(done.tokens)} tokens.", stacklevel=level)
+            name = self.name("Output", stretch.number)
+            cut = f"{name} was cut at {len(done.tokens)} tokens."
+            warnings.warn(cut, stacklevel=self.caller_depth)
 
 
 def _places(stretches: Iterable[Stretch]) -> Iterator[int]:

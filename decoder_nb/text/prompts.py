@@ -10,6 +10,7 @@ __all__ = ['MAX_CHARACTERS_PER_TOKEN', 'TOKENS_PER_ROW', 'Parts', 'read_prompt',
 # %% ../../nbs/library/text/prompts.ipynb #d7822bb3
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Protocol, cast
 
 from ..decoding.constraints import Constraint, constrain, for_replies
@@ -198,15 +199,11 @@ def write_batch(
 ) -> Iterator[Written]:
     "Write for all of these prompts at once."
     inputs = [read_prompt(lm, prompt) for prompt in prompts]
-    pairs = zip(prompts, inputs, strict=True)
-    turns = [
-        ids for prompt, ids in pairs if isinstance(prompt, Chat) and not prompt.is_begun
-    ]
-    search = for_replies(options.search, turns)
+    opens_turn = [isinstance(prompt, Chat) and not prompt.is_begun for prompt in prompts]
+    search = for_replies(options.search, compress(inputs, opens_turn))
     completions = complete(lm.model, inputs, None, search, places)
-    for prompt, ids, [done] in zip(prompts, inputs, completions, strict=True):
-        is_new_turn = isinstance(prompt, Chat) and not prompt.is_begun
-        before = [] if is_new_turn else text_before(lm.model, ids)
+    for is_new_text, ids, [done] in zip(opens_turn, inputs, completions, strict=True):
+        before = [] if is_new_text else text_before(lm.model, ids)
         tokens = [token for token in done.tokens if token != options.closing]
         yield Written(options.speller.text(before, tokens), done)
 

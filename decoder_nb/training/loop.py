@@ -9,6 +9,8 @@ __all__ = ['LossFunction', 'OnStep', 'QUICK_VALIDATION', 'Schedule', 'make_optim
 # %% ../../nbs/library/training/loop.ipynb #c1ad54ab
 import math
 import os
+import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, fields, replace
@@ -311,7 +313,11 @@ def train(
         with bar, own_randomness, deferred_interrupt() as interrupted:
             is_ended, error = True, None
             for step in range(len(history), schedule.steps):
+                began = time.monotonic()
                 value = take_step(team, updater, data, schedule, step, accumulation)
+                if not quiet and step == bar.initial:
+                    seconds = (time.monotonic() - began) * (schedule.steps - step)
+                    bar.write(_forecast(schedule, len(data), seconds), sys.stderr)
                 rate, is_last = schedule.rate(step), step + 1 == schedule.steps
                 record = {"step": step + 1, "loss": value, "learning_rate": rate}
                 history.append(record)
@@ -343,6 +349,16 @@ def make_schedule(options: dict[str, Any]) -> Schedule:
         known = ", ".join([*own, *others])
         raise TypeError(f"There is no option {name!r}. Choose from: {known}.")
     return Schedule(**{name: options[name] for name in own if name in options})
+
+
+def _forecast(schedule: Schedule, n_examples: int, seconds: float) -> str:
+    "What a run will do, for a user who may prefer to stop it now."
+    epochs = schedule.steps * schedule.batch_size / n_examples
+    minutes = math.ceil(seconds / 60)
+    return (
+        f"{schedule.steps:,} steps make {epochs:,.2f} passes over the data. "
+        f"At the pace of the first, they will take about {minutes:,} min."
+    )
 
 
 def _default_balance(
