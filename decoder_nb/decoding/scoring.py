@@ -30,7 +30,7 @@ def token_log_probs(
     memory: Memory | Tensor | None = None,
     *,
     start: int = 1,  # the first token to score; those before it are only read
-) -> Tensor:  # (len(ids) - start,)
+) -> Tensor:  # (len(ids) - start,), on the CPU
     "The log-probability of each token of `ids`, given those before it."
     if not 1 <= start <= len(ids):
         raise ValueError(f"start={start} must be from 1 to the text's length, {len(ids)}.")
@@ -70,7 +70,7 @@ def answer_log_probs(
             scores[first:end] = -F.cross_entropy(
                 step.logits(end - first)[0], text[0, first:end], reduction="none"
             )
-        results.append(scores[start:].clone())
+        results.append(scores[start:].to("cpu", copy=True))
     return results
 
 # %% ../../nbs/library/decoding/scoring.ipynb #cdc3fd67
