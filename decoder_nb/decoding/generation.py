@@ -138,7 +138,13 @@ def _speculate(
     draft = options.assistant_model
     if draft is None:
         return speculate(step, rules, guess_by_lookup, options.prompt_lookup_num_tokens)
-    memory = step.memory if sources is None else encode_sources(draft, sources)
+    memory = step.memory
+    if sources is not None:
+        memory = encode_sources(draft, sources)
+    elif memory is not None:  # the caller's, which was made for the model
+        weight = next(draft.parameters())
+        mask = None if memory.mask is None else memory.mask.to(weight.device)
+        memory = Memory(memory.states.to(weight.device, weight.dtype), mask)
     [request] = rules.requests
     cache = KVCache(1, rules.width + request.limit)  # a window's could not go back
     ahead = Stepper(decoder_of(draft), [request.prompt], memory, cache, step.may_change)

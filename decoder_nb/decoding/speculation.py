@@ -55,11 +55,13 @@ def guess_by_draft(draft: Stepper, rules: Rules) -> Guesser:
             n = min(n, draft.model.config.max_len - ids.shape[1])
         guesses = []
         for _ in range(n):
-            logits = rules.adjust(draft.ids, draft.logits()[:, -1], [0])
+            # The rules work on the model's device, with one generator. The draft may not.
+            logits = draft.logits()[:, -1].to(ids.device)
+            logits = rules.adjust(draft.ids.to(ids.device), logits, [0])
             token = rules.pick(logits, [0])
             chances = rules.distribution(logits) if rules.options.do_sample else None
             guesses.append(Guess(int(token), chances))
-            draft.append(token)
+            draft.append(token.to(draft.ids.device))
             _check_can_go_back(draft)
             guide = rules.requests[0].guide
             if guide and guide.is_complete(draft.ids[0, rules.width :].tolist()):
