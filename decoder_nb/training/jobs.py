@@ -94,8 +94,8 @@ SMALL: dict[str, Any] = {
 
 def small_model(config: Config, with_encoder: bool = False, seed: int = 0) -> Model:
     "A new model, with starting values that suit a short run."
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed)
+    with torch.random.fork_rng([]), torch.device("cpu"):
+        torch.default_generator.manual_seed(seed)  # and not a GPU's
         both = partial(EncoderDecoder, config, share_embeddings=True)
         model: Model = both(config) if with_encoder else GPT(config)
         initialize(model, config.n_layers, spread=config.d_model**-0.5)

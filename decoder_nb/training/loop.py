@@ -309,7 +309,8 @@ def train(
 
         quiet = not progress or team.rank > 0
         bar = tqdm(initial=len(history), total=schedule.steps, unit="step", disable=quiet)
-        own_randomness = torch.random.fork_rng([device] if device.type == "cuda" else [])
+        gpus = [] if device.type == "cpu" else [device]
+        own_randomness = torch.random.fork_rng(gpus, device_type=device.type)
         with bar, own_randomness, deferred_interrupt() as interrupted:
             is_ended, error = True, None
             for step in range(len(history), schedule.steps):
