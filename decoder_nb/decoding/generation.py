@@ -24,6 +24,7 @@ from ..model.cache import KVCache
 from ..model.calling import for_generation
 from ..model.cross_attention import Memory
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
+from ..model.forking import before_sharing_work
 
 # %% ../../nbs/library/decoding/generation.ipynb #167f878f
 Prompts = Sequence[Sequence[int]] | Sequence[Tensor] | Tensor
@@ -42,6 +43,7 @@ def start_tokens(model: Model, options: Options) -> list[int]:
 # %% ../../nbs/library/decoding/generation.ipynb #ef876b00
 def encode_sources(model: Model, sources: Prompts) -> Memory:
     "The memory of sources of any lengths, or of pictures."
+    before_sharing_work()
     reader = cast(EncoderDecoder, model)
     inputs = reader.encoder.prepare(list(sources))
     return for_generation(list(model.modules()), lambda: reader.encode(*inputs))

@@ -18,6 +18,7 @@ from ..guards import PAD, pad_left
 from ..model.cache import KVCache
 from ..model.calling import Caller, inference_mode
 from ..model.cross_attention import Memory
+from ..model.forking import before_sharing_work
 from ..model.gpt import GPT
 
 # %% ../../nbs/library/decoding/loop.ipynb #1fd249a6
@@ -35,6 +36,7 @@ class Stepper:
         cache: KVCache | None = None,  # empty, or holding the start of the prompts
         may_change: bool = True,  # whether the user's code runs between two steps
     ) -> None:
+        before_sharing_work()
         self.model = model
         self.memory = memory
         self.cache = cache

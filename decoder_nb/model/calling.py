@@ -16,9 +16,10 @@ from torch import Tensor, nn
 
 from .cache import KVCache
 from .cross_attention import Memory
+from .forking import fork_safe
 
 # %% ../../nbs/library/model/calling.ipynb #7dec867d
-_lock = threading.Lock()
+_lock = fork_safe(threading.Lock())
 _loans: dict[object, set[nn.Module]] = {}  # for each call, parts that were in training mode
 
 

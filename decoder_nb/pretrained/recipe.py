@@ -21,6 +21,7 @@ from torch import Tensor, nn
 
 from ..model.config import Config
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
+from ..model.forking import before_sharing_work
 from ..model.gpt import GPT
 from ..model.vision import VisionConfig
 from ..parts import WithoutInitialization
@@ -135,6 +136,7 @@ def fill(
     after_weight: AfterWeight | None = None,  # given the model, and the layers just filled
 ) -> None:
     "Give every parameter of `model` its value from the file."
+    before_sharing_work()
     found, in_file = _matched(model, recipe, readers)
     decoder = decoder_of(model)
     for group in _tied_groups(model):

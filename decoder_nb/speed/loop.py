@@ -6,6 +6,7 @@
 __all__ = ['ROWS_IN_A_PART', 'prepare', 'run']
 
 # %% ../../nbs/library/speed/loop.ipynb #d77ea80f
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -17,6 +18,7 @@ import torch
 from llvmlite import ir
 from numba import njit, prange, types
 
+from ..model.forking import before_sharing_work, note_pool
 from .jit import inlined, kept, machine_code
 from .operation import Operation
 from .vectors import FEATURES, call, ints, word
@@ -94,6 +96,9 @@ _this_thread = threading.local()
 
 @cache
 def _loop() -> Any:
+    if sys.platform == "darwin" and numba.config.THREADING_LAYER == "default":
+        numba.config.THREADING_LAYER = "workqueue"
+    note_pool()
     n_threads = torch.get_num_threads()
     numba.get_num_threads()  # starts Numba's pool, which can change PyTorch's count
     torch.set_num_threads(n_threads)
@@ -110,6 +115,7 @@ def prepare(kernel: Callable[..., None]) -> int:
 
 def run(rows: np.ndarray, n_rows: int, n_threads: int) -> None:
     "Do the operations in these rows of a table."
+    before_sharing_work()
     n_threads = min(n_threads, numba.config.NUMBA_NUM_THREADS)
     if getattr(_this_thread, "n_threads", None) != n_threads:
         numba.set_num_threads(n_threads)

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..model.forking import fork_safe
 from ..model.ledger import shallow_copy
 from .operation import Operation
 
@@ -28,7 +29,7 @@ class NoKernel(ValueError):
 
 _PLACES = {name: place for place, name in enumerate(Operation._fields)}
 _failures: list[str] = []
-_lock = threading.Lock()  # on some platforms, Numba's pool takes one caller at a time
+_lock = fork_safe(threading.Lock())  # Numba's own pool takes one caller at a time
 
 
 @cache

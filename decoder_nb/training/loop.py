@@ -25,6 +25,7 @@ from torch import Tensor, nn
 
 from ..guards import check_model
 from ..model.encoder_decoder import EncoderDecoder, Model, decoder_of
+from ..model.forking import before_sharing_work
 from ..model.gpt import GPT, Stack, next_token_loss
 from ..parts import declares
 from ..pretrained.images import ImageProcessor
@@ -276,6 +277,7 @@ def train(
     from tqdm import tqdm
 
     check_model(model)
+    before_sharing_work()
     schedule = make_schedule(options)
     device = join_team(choose_device(device or next(model.parameters()).device))
     _check_trainable(model, on_step=on_step, loss=loss)
