@@ -74,7 +74,7 @@ check-install: docs  ## Let a lesson install the site's wheel in a new environme
 	tools/check-install wheel
 
 check-colab: .venv/.dev  ## The same from a git URL, beside Colab's versions, which must stay
-	tools/check-install colab
+	tools/check-install colab $(COLAB_PYTHON)
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
