@@ -6,7 +6,7 @@ The names in `__all__` and the `decoder-nb` command are the public interface.
 import gc
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -99,7 +99,9 @@ if TYPE_CHECKING:  # the same names, for editors and type checkers
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
+        metadata = import_module("importlib.metadata")
+        with suppress(metadata.PackageNotFoundError):  # a copy that is not installed
+            return metadata.version(__name__)
     for module, names in _HOMES.items():
         if name in names:
             with _importing(f"{__name__}.{module}"):
