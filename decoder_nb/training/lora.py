@@ -6,7 +6,6 @@
 __all__ = ['LoRALinear', 'add_lora', 'merge_lora']
 
 # %% ../../nbs/34_fine_tuning.ipynb #4539f632
-from collections import Counter
 from typing import Any
 
 import torch
@@ -14,7 +13,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..guards import check_model
-from ..parts import AnyModule, inside_blocks, is_linear, share_hooks
+from decoder_nb.parts import (
+    AnyModule,
+    check_own_matrices,
+    inside_blocks,
+    is_linear,
+    replace_parts,
+)
 
 # %% ../../nbs/34_fine_tuning.ipynb #98410897
 class LoRALinear(nn.Linear):
@@ -54,32 +59,20 @@ def add_lora(
     """Freeze a model, and give each linear layer of its blocks a small trainable change.
 
     Raises ValueError for a rank outside 1 to 1,024, a model that is quantised or has
-    adapters already, or a layer whose matrix is computed or is also another layer's.
+    adapters already, or a layer whose matrix is pruned or is also another layer's.
     """
     check_model(model)
     if not isinstance(rank, int) or not 1 <= rank <= 1024:
         raise ValueError(f"The rank must be a whole number from 1 to 1024, not {rank!r}.")
     wanted = {part for part in inside_blocks(model) if getattr(part, "may_adapt", True)}
-    linear = {part: name for name, part in model.named_modules() if is_linear(part)}
-    layers: dict[Any, str] = {part: name for part, name in linear.items() if part in wanted}
+    layers: list[Any] = [p for p in model.modules() if p in wanted and is_linear(p)]
     if not layers or any(isinstance(part, LoRALinear) for part in wanted):
         raise ValueError("The model is quantised, has no blocks, or has adapters already.")
-    n_owners = Counter(p for part in model.modules() for p in part.parameters(False))
-    for layer, name in layers.items():
-        if n_owners[layer.weight] != 1:
-            raise ValueError(
-                f"The matrix of {name} is computed, or is also another layer's, so an "
-                "adapter could not be merged into it. Set that layer's may_adapt to False."
-            )
+    check_own_matrices(model, set(layers))
     model.requires_grad_(False)
     generator = torch.Generator().manual_seed(seed)
-    adapted: dict[nn.Module, LoRALinear] = {}
-    for layer in layers:
-        adapted[layer] = LoRALinear(layer, rank, alpha or 2 * rank, generator)
-        share_hooks(layer, adapted[layer])
-    for name, part in list(model.named_modules(remove_duplicate=False)):
-        if part in adapted:
-            model.set_submodule(name, adapted[part])
+    alpha = alpha or 2 * rank
+    replace_parts(model, {old: LoRALinear(old, rank, alpha, generator) for old in layers})
     return model
 
 
@@ -88,13 +81,12 @@ def merge_lora(
 ) -> AnyModule:  # the same model, which gives the same results without the extra work
     "Add every adapter into its matrix, remove it, and unfreeze the model."
     check_model(model)
-    for layer in model.modules():  # each comes once, however many blocks share it
-        if isinstance(layer, LoRALinear):
-            layer.weight.detach().copy_(layer.merged_weight())
-    for name, layer in list(model.named_modules(remove_duplicate=False)):
+    merged = {}
+    for layer in model.modules():
         if isinstance(layer, LoRALinear):
             [plain] = layer.replaced
+            layer.weight.detach().copy_(layer.merged_weight())
             plain.weight, plain.bias = layer.weight, layer.bias
-            share_hooks(layer, plain)
-            model.set_submodule(name, plain)
+            merged[layer] = plain
+    replace_parts(model, merged)
     return model.requires_grad_(True)
