@@ -102,9 +102,14 @@ def _alternatives(pattern: str) -> Iterator[list[str]]:
 
 def as_whole(pattern: str) -> str:
     "The pattern that matches all of a text in which `pattern` is found."
+    flags = found[0] if (found := re.match(r"\(\?[a-z]+\)", pattern)) else ""
     widened = []
-    for symbols in _alternatives(pattern):
-        symbols = symbols[1:] if symbols[:1] == ["^"] else ["(?s:.*)", *symbols]
-        symbols = symbols[:-1] if symbols[-1:] == ["$"] else [*symbols, "(?s:.*)"]
+    for symbols in _alternatives(pattern.removeprefix(flags)):
+        has_start, has_end = (
+            symbols[:1] in (["^"], [r"\A"]),
+            symbols[-1:] in (["$"], [r"\z"]),
+        )
+        symbols = symbols[1:] if has_start else ["(?s:.*)", *symbols]
+        symbols = symbols[:-1] if has_end else [*symbols, "(?s:.*)"]
         widened.append("".join(symbols))
-    return "|".join(widened)
+    return flags + "|".join(widened)

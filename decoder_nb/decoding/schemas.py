@@ -203,6 +203,8 @@ def _parse(given: Any) -> Any:
 
 def read_schema(given: Any) -> Schema:
     "A schema in plain form, from a dictionary or its JSON."
+    if hasattr(given, "model_json_schema"):
+        raise ValueError("json_schema takes a dictionary: pass its .model_json_schema().")
     _check_length(given)
     try:
         schema = _parse(given)

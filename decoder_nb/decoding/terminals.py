@@ -118,10 +118,27 @@ def scalar(kind: str, parts: Sequence[Schema]) -> str:
     needs += [
         _STRICTER[need["format"]] for need in needs if need.get("format") in _STRICTER
     ]
+    if kind == "number":
+        needs += _within_narrow_bounds(needs)
     typed = [{"type": kind} | _as_floats(need) for need in [{}, *needs]]
     # JSON may have any amount of white space, and a weak model will write it for ever.
     layout = {"whitespace_flexible": False}
     return "%json " + json.dumps({"allOf": typed, "x-guidance": layout})
+
+
+def _within_narrow_bounds(needs: Sequence[Schema]) -> list[Schema]:
+    "`llguidance` lets an excluded whole number through if the other bound is near it."
+    lower = [need[key] for need in needs for key in _LOWER if key in need]
+    upper = [need[key] for need in needs for key in _UPPER if key in need]
+    if not (lower and upper and 0 < min(upper) - max(lower) < 1):
+        return []
+    low, high = max(lower), min(upper)
+    step = (high - low) / 1e6
+    if low % 1 == 0 and {"exclusiveMinimum": low} in needs:
+        return [{"minimum": low + step}]
+    if high % 1 == 0 and {"exclusiveMaximum": high} in needs:
+        return [{"maximum": high - step}]
+    return []
 
 # %% ../../nbs/library/decoding/terminals.ipynb #112517a2
 _FARTHEST = 2**63 - 1024  # the last float that fits in 64 bits
