@@ -110,8 +110,8 @@ class Job:
     def _write(self, stretches: list[Stretch], places: list[int]) -> list[Written]:
         "A result for each, with lengths that suit its own source."
 
-        def write(rows: list[int], **lengths: Any) -> None:
-            options = replace(self.options, search=replace(self.options.search, **lengths))
+        def write(rows: list[int], **changes: Any) -> None:
+            options = replace(self.options, search=replace(self.options.search, **changes))
             prompts = [self.prefix + stretches[i].prose for i in rows]
             batch = write_batch(self.lm, prompts, [places[i] for i in rows], options)
             results.update(zip(rows, batch, strict=True))
@@ -119,9 +119,21 @@ class Job:
         results: dict[int, Written] = {}
         sizes = [len(self.source(stretch)) for stretch in stretches]
         leasts = [self.least(size) for size in sizes]
+        unknown = self.lm.tokenizer.unknown_target
+        barred = self.options.search.suppress_tokens
+        # The first try may choose the unknown token, so that we learn where it is wanted.
+        others = [token for token in barred if token != unknown]
         for least in sorted(set(leasts)):
-            write([i for i, own in enumerate(leasts) if own == least], min_new_tokens=least)
+            rows = [i for i, own in enumerate(leasts) if own == least]
+            write(rows, min_new_tokens=least, suppress_tokens=others)
         for i, size in enumerate(sizes):
+            if unknown in barred and unknown in results[i].completion.tokens:
+                warnings.warn(
+                    f"{self.name('Output', stretches[i].number)}: the model lacks a "
+                    "character that it wanted, and chose other words. Check them.",
+                    stacklevel=self.caller_depth,
+                )
+                write([i], min_new_tokens=leasts[i])
             done, most = results[i].completion, self._most(size)
             if done.finish_reason == "length" and most > len(done.tokens):
                 write([i], min_new_tokens=leasts[i], max_new_tokens=most)

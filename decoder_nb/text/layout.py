@@ -77,7 +77,8 @@ def by_line(lines: Iterable[str]) -> Iterator[Stretch]:
 
 # %% ../../nbs/library/text/layout.ipynb #e59c7b3f
 _OPEN_END = re.compile(r"[\w,;]")
-_WORD_FIRST = re.compile(r"\s*[^\W\d_](?![.)])")  # and not an item's letter
+# A word, a quotation or a number, and not an item's letter or number.
+_WORD_FIRST = re.compile(r"\s*([^\W\d_](?![.)])|[\"“‘]|\d+ )")
 _STOP = re.compile(r"[.!?…:][\"'”’»)\]*]*\s*\Z|[.!?]\s|[。！？]")
 LONG_LINE = 50
 
