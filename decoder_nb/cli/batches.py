@@ -8,7 +8,8 @@ __all__ = ['GROUP', 'Task', 'read_tasks', 'write_tasks', 'score_tasks']
 # %% ../../nbs/library/cli/batches.ipynb #ded26a08
 import json
 import sys
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from decoder_nb.files.fields import (
     Fields,
     field_text,
     first_of,
+    listed,
     plain,
     unpacked,
 )
@@ -34,15 +36,18 @@ from decoder_nb.files.row_files import (
 from ..files.rows import Row, make_row
 from ..files.spool import Spool
 from ..files.tables import TableRules
+from ..guards import TooLong
 from ..pretrained.transcript import Chat
 from ..pretrained.unknown import PromptCheck
 from ..text.answers import Question, read_question, score_question
-from ..text.chats import as_chat, chat_options
+from ..text.chats import ChatOptions, as_chat, chat_options, check_reply
 from decoder_nb.text.prompts import (
     Batching,
     Parts,
+    Written,
     check_characters,
     prompt_length,
+    read_prompt,
     text_options,
     write_all,
 )
@@ -66,7 +71,14 @@ def read_tasks(path: Path) -> Spool[Task]:
         tasks = Spool(_line_tasks(path))
     if not tasks:
         raise ValueError(f"{path.name} has no prompts.")
-    return tasks
+    # A row whose system cell is empty is asked in the same way as its neighbours.
+    in_chats = {task.row.used[:1] for task in tasks if task.row.messages}
+    return Spool(_as_chat_task(t) if t.row.used[:1] in in_chats else t for t in tasks)
+
+
+def _as_chat_task(task: Task) -> Task:
+    row = task.row._replace(pair=None, messages=task.row.as_messages())
+    return Task(row, task.fields)
 
 
 def _line_tasks(path: Path) -> Iterator[Task]:
@@ -86,7 +98,7 @@ def _result(task: Task, **found: Any) -> dict[str, Any]:
     fields = json.loads(json.dumps(task.fields), parse_constant=lambda _: None)
     return {"line": task.row.line, "input": fields} | found
 
-# %% ../../nbs/library/cli/batches.ipynb #b2c9a208
+# %% ../../nbs/library/cli/batches.ipynb #0b9b3f01
 GROUP = 256  # rows
 
 
@@ -105,6 +117,24 @@ def _has_reply(row: Row) -> bool:
     return row.as_messages()[-1]["role"] == "assistant"
 
 
+def _check_template(lm: Parts, path: Path, rows: Iterable[Row]) -> None:
+    first = next((row for row in rows if row.messages), None)
+    if first and not lm.tokenizer.settings.get("chat_template"):
+        raise ValueError(
+            f"{path.name}, line {first.line}: with {listed(first.used)} this row is a "
+            "conversation, and the model has no chat template. Give only a 'prompt'."
+        )
+
+
+def _doubt(
+    lm: Parts, options: ChatOptions, chat: Chat, written: Written, name: str
+) -> None:
+    try:
+        check_reply(lm, options, read_prompt(lm, chat), written.completion, name)
+    except TooLong as error:  # its line says "length", and the other rows go on
+        warnings.warn(str(error), stacklevel=1)
+
+# %% ../../nbs/library/cli/batches.ipynb #8593ad39
 def write_tasks(
     lm: Parts,
     path: Path,
@@ -116,12 +146,12 @@ def write_tasks(
 ) -> Iterator[dict[str, Any]]:
     "For each task, what the model writes."
     batching, rows = Batching(batch_size), Spool(task.row for task in tasks)
-    variables: dict[str, Any] = {}
+    _check_template(lm, path, rows)
+    for_chat = None
     if is_chat or any(row.messages for row in rows):
         for_chat = chat_options(lm, options)
-        resolved, variables = for_chat.text, for_chat.variables
-    else:
-        resolved = text_options(lm.model, lm.tokenizer, options)
+    resolved = for_chat.text if for_chat else text_options(lm.model, lm.tokenizer, options)
+    variables = for_chat.variables if for_chat else {}
     check = PromptCheck(lm.tokenizer)
 
     def prompt_of(row: Row) -> str | Chat:
@@ -142,7 +172,12 @@ def write_tasks(
     for first in range(0, len(tasks), size):
         group = slice(first, first + size)
         results = write_all(lm, list(prompts[group]), resolved, batching, first)
-        for task, written in zip(tasks[group], results, strict=True):
+        for task, prompt, written in zip(
+            tasks[group], prompts[group], results, strict=True
+        ):
+            if for_chat and isinstance(prompt, Chat):
+                name = f"The reply to {path.name}, line {task.row.line}"
+                _doubt(lm, for_chat, prompt, written, name)
             reason = written.completion.finish_reason
             yield _result(task, output=written.text, finish_reason=reason)
 
@@ -159,7 +194,10 @@ def _with_answers(task: Task) -> tuple[Row, list[str]]:
             raise ValueError(f"{name} must be a list of one or more texts.")
     elif row.used and first_of(REPLIES.get(row.used[0], ()), row.unread):
         whole = make_row(row.line, fields)  # as training reads it
-        return whole, [_reply_of(whole)]
+        answer = _reply_of(whole)
+        if row.messages:
+            whole = whole._replace(pair=None, messages=whole.as_messages())
+        return whole, [answer]
     elif name := first_of(_ANY_REPLY, row.unread):
         answers = [fields[name]]
     elif _has_reply(row):
@@ -195,6 +233,7 @@ def score_tasks(lm: Parts, path: Path, tasks: Sequence[Task]) -> Iterator[dict[s
             check_characters(lm, prompt, check, f"{path.name}, line {row.line}")
             return row, read_question(lm, prompt, answers)
 
+    _check_template(lm, path, (task.row for task in tasks))
     both = Spool(map(read, tasks))
     _announce(path, Spool(row for row, _ in both))
     for task, (_, question) in zip(tasks, both, strict=True):

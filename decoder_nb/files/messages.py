@@ -7,6 +7,7 @@ __all__ = ['Message', 'Messages', 'ROLES', 'check_messages', 'calls_in', 'call_s
 
 # %% ../../nbs/library/files/messages.ipynb #615ccf5d
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -36,6 +37,8 @@ def _checked(message: Any) -> Message:
     content = message.get("content")
     if content is None and message["role"] == "assistant" and calls_in(message):
         return dict(message)
+    if isinstance(content, Mapping) and message["role"] == "tool":
+        content = json.dumps(content, ensure_ascii=False, default=str)
     if isinstance(content, list | tuple):
         content = "".join(map(_text_part, content))
     if not isinstance(content, str):
@@ -66,8 +69,17 @@ def _usual_call(call: Any) -> dict[str, Any]:
     raise ValueError('A tool call must be like {"name": "...", "arguments": {}}.')
 
 
+_AROUND_ARGUMENTS = ("name", "id", "type", "index", "call_id")
+
+
 def _function(given: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = given.get("arguments") or given.get("parameters") or {}  # Llama's word
+    spellings = [key for key in given if key not in _AROUND_ARGUMENTS]
+    if "arguments" in given:
+        spellings = ["arguments"]
+    if len(spellings) > 1:
+        raise ValueError(f"A tool call has {spellings}. Name its arguments 'arguments'.")
+    # Other libraries call them args, input or parameters.
+    arguments = (given[spellings[0]] if spellings else None) or {}
     if isinstance(arguments, str):
         try:
             arguments = parse_json(arguments)
@@ -79,6 +91,9 @@ def _function(given: Mapping[str, Any]) -> dict[str, Any]:
 def _usual(message: Message) -> Message:
     # A table gives every message every key, and templates ask whether a key is there.
     usual = {key: value for key, value in message.items() if value is not None}
+    for key, value in usual.items():
+        if value and re.fullmatch("(?i)function_?calls|tool_?call|toolcalls", key):
+            raise ValueError(f"A message has {key}. Give its calls as tool_calls.")
     usual.pop("tool_calls", None)
     if calls := calls_in(message):
         usual["tool_calls"] = [_usual_call(call) for call in calls]

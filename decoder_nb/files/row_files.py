@@ -53,9 +53,9 @@ def file_rows(
     "Each row of a table or of a JSON file, and its fields as the file has them."
     table = reading.table
     if columns is not None:
-        if len(columns) != 2:
-            raise ValueError("columns takes two names: the source's and the target's.")
         columns = [plain(name) for name in columns]
+        if len(columns) != 2 or columns[0] == columns[1]:
+            raise ValueError("columns takes two names: the source's and the target's.")
         table = replace(table, forms=[tuple(columns)], needs_header=True)
     is_table = path.suffix.lower() in TABLES
     prompts: set[str] = set()

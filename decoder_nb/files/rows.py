@@ -73,10 +73,11 @@ def make_row(
         _refuse_unread(left, name)
 
     used = (name, *(other for other in fields if other not in left and other != name))
+    unread = tuple(other for other in left if not is_empty(left[other]))
     is_instruction = name == "instruction" and not columns
     if pair and messages == _exchange(*pair) and not (tools or is_instruction):
-        return Row(line, pair, used=used, unread=tuple(left))
-    return Row(line, None, messages, tools, used, tuple(left))
+        return Row(line, pair, used=used, unread=unread)
+    return Row(line, None, messages, tools, used, unread)
 
 # %% ../../nbs/library/files/rows.ipynb #0c20b02a
 def _choose(
@@ -96,10 +97,23 @@ def _choose(
         raise ValueError(f"no prompt or messages {keys}. Rename one to 'prompt'.")
     if name in CONVERSATIONS:
         return name, None
-    reply = first_of(REPLIES[name], fields)
+    _refuse_second_question(fields, name)
+    filled = [other for other in fields if not is_empty(fields[other])]
+    reply = first_of(REPLIES[name], filled) or first_of(REPLIES[name], fields)
     if needs_reply and reply is None:
         raise ValueError(f"{name!r} has no {REPLIES[name][0]!r} {keys}. {remedy}")
     return name, reply if needs_reply else None
+
+
+def _refuse_second_question(fields: Fields, name: str) -> None:
+    for other in QUESTIONS:
+        if other != name and not is_empty(fields.get(other)):
+            shorter, longer = sorted([str(fields[name]), str(fields[other])], key=len)
+            if shorter.strip() not in longer:
+                raise ValueError(
+                    f"{name!r} and {other!r} could each be the prompt. Rename one: "
+                    "'input' is read after the prompt, and 'system' before it."
+                )
 
 
 def _refuse_unread(left: Fields, name: str) -> None:
@@ -152,7 +166,9 @@ def _with_system(left: Fields, messages: list[Message]) -> list[Message]:
 
 
 def _tools(left: Fields, is_sharegpt: bool) -> list[Any] | None:
-    name = first_of(("tools", "functions"), left)
+    name = first_of(
+        ("tools", "functions"), [key for key in left if not is_empty(left[key])]
+    )
     tools = unpacked(left.pop(name)) if name else None
     if is_empty(tools):
         return None
@@ -194,6 +210,8 @@ def _message(turn: Any) -> Any:
     message = {_KEYS.get(plain(key), plain(key)): value for key, value in turn.items()}
     if isinstance(message.get("content"), int | float):
         message["content"] = field_text(message["content"], "content")
+    if "tool_calls" in message:
+        message["tool_calls"] = unpacked(message["tool_calls"])
     if not isinstance(message.get("role"), str):
         return message
     role = plain(message["role"])
@@ -211,6 +229,10 @@ def _prompt_and_completion(left: Fields, name: str, reply: str | None) -> list[M
     messages = _turns(left.pop(name))
     if reply is None:
         return messages
+    if messages[-1]["role"] == "assistant":
+        raise ValueError(
+            f"the {name} ends inside a reply. Move those words to the {reply}."
+        )
     for message in messages:
         if message["role"] == "assistant":
             message["weight"] = 0

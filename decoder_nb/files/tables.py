@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
 from .fields import Form, find_form, listed, plain
@@ -28,6 +29,12 @@ class _Record(NamedTuple):
 
 def _in_quotes(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"'
+
+
+def _trimmed(cell: str, written: str) -> str:
+    "A cell without the spaces around it, unless `written` has them inside its quotes."
+    bare = cell.strip()
+    return cell if bare and bare != cell and _in_quotes(cell) in written else bare
 
 
 def _records(path: Path, separator: str, quoted: bool) -> Iterator[_Record]:
@@ -50,12 +57,7 @@ def _records(path: Path, separator: str, quoted: bool) -> Iterator[_Record]:
     try:
         for row in reader:
             written = "".join(taken)
-            cells = [
-                c
-                if quoted and c != c.strip() != "" and _in_quotes(c) in written
-                else c.strip()
-                for c in row
-            ]
+            cells = [_trimmed(cell, written if quoted else "") for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -137,7 +139,8 @@ def _doubt_header(path: Path, sample: list[_Record], may_guess: bool) -> None:
     rows = [record for record in sample if len(record.cells) > 1] or sample
     named = [row for row in rows[:3] if all(map(_is_heading, row.cells))]
     is_short = [all(re.fullmatch(r"[\w-]+( \w+)?", c) for c in row.cells) for row in rows]
-    if not named and not (is_short[0] and 1 < len(rows) >= 2 * sum(is_short) - 1):
+    is_above_sentences = len(rows) > 1 and is_short[0] and mean(is_short[1:]) <= 0.5
+    if not named and not is_above_sentences:
         return
     doubted = (named or rows)[0]
     where = f"{path.name}, line {doubted.line}"
@@ -165,7 +168,7 @@ class TableRules:
 
     forms: Sequence[Form]  # the headers that it may have
     needs_header: bool = False  # without one, its columns are a source and a target
-    may_guess: bool = False  # in doubt, take quotation marks for text, and a header too
+    may_guess: bool = False  # about quotation marks and headers, where they are in doubt
     is_bare: bool = False  # strip every cell; take a TSV's quoting from its header alone
 
 
@@ -190,7 +193,7 @@ def table_fields(path: Path, rules: TableRules) -> Iterator[tuple[int, Cells]]:
                 _skip_title(path, record, header_line)
             elif record.line == header_line:
                 header = names
-            elif header_line and sorted(names) == sorted(header):
+            elif header_line and _repeats(names, header, rules):
                 header = names
             else:
                 cells = _fitted(path, record, len(header), separator)
@@ -205,13 +208,20 @@ def table_fields(path: Path, rules: TableRules) -> Iterator[tuple[int, Cells]]:
 # %% ../../nbs/library/files/tables.ipynb #1a5d8337
 def _check_headless(path: Path, sample: list[_Record], rules: TableRules) -> None:
     if sample and rules.needs_header:
+        wanted = " and ".join(rules.forms[0]) if len(rules.forms) == 1 else "prompt"
         first = next((record for record in sample if len(record.cells) > 1), sample[0])
         raise ValueError(
             f"{path.name}, line {first.line}: no header with "
-            f"{' and '.join(rules.forms[0])}. It has {listed(first.cells)}."
+            f"{wanted}. It has {listed(first.cells)}."
         )
     if sample:
         _doubt_header(path, sample, rules.may_guess)
+
+
+def _repeats(names: list[str], header: list[str], rules: TableRules) -> bool:
+    if rules.may_guess:
+        return find_form(names, rules.forms) == find_form(header, rules.forms)
+    return sorted(names) == sorted(header)
 
 
 def _skip_title(path: Path, record: _Record, header_line: int) -> None:

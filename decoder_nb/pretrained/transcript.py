@@ -50,8 +50,10 @@ def transcribe(
     markers = markers_of(tokenizer)
     messages = check_messages(messages)
     for message in messages:
-        if message["role"] != "assistant":
-            refuse_tags(message["content"], markers)
+        if message["role"] != "assistant" or is_example:
+            refuse_tags(message.get("content") or "", markers.tags)
+        if message["role"] in ("user", "tool"):
+            refuse_tags(message["content"], markers.result_tags)
     variables = as_text(variables, markers)
     refusals = []
     for spelling in call_spellings(messages):
@@ -87,9 +89,9 @@ def _parts(messages: list[Message]) -> list[tuple[dict[str, Any], str, str]]:
                 (message, "content", "words beside a tool call" if calls else what)
             )
     # Templates mean to leave out the reasoning of earlier replies.
-    reasoning = messages[-1].get("reasoning_content")
-    if reasoning and isinstance(reasoning, str):
-        parts.append((messages[-1], "reasoning_content", "reasoning_content"))
+    for key in ("reasoning_content", "reasoning", "thinking"):
+        if messages[-1].get(key) and isinstance(messages[-1][key], str):
+            parts.append((messages[-1], key, f"a message's {key!r}"))
     return parts
 
 

@@ -56,13 +56,11 @@ def as_prompt(lm: Parts, prompt: Any, variables: dict[str, Any]) -> Any:
     "Messages as their template writes them. Any other prompt is left as it is."
     others = dict(variables)
     variables = template_options(others)
-    for name in others:
-        raise TypeError(f"score has no option {name!r}.")
+    if others:
+        raise TypeError(f"score has no option {min(others)!r}.")
     if not isinstance(prompt, list | tuple):
-        for name in variables:
-            raise ValueError(
-                f"{name} is for messages, and this prompt is not a list of them."
-            )
+        if variables:
+            raise ValueError(f"{min(variables)} is for messages, not for a plain prompt.")
         return prompt
     if any(isinstance(item, str) for item in prompt):
         raise ValueError("Score one prompt at a time. Its answers may be a list.")

@@ -24,7 +24,7 @@ from decoder_nb.pretrained.transcript import (
     check_variables,
     template_options,
 )
-from ..pretrained.turns import END_THINK, THINK, markers_of
+from ..pretrained.turns import END_THINK, THINK, markers_of, with_closing
 from decoder_nb.text.prompts import (
     Batching,
     Parts,
@@ -67,11 +67,10 @@ def chat_options(lm: Parts, call: dict[str, Any]) -> ChatOptions:
     if given.intersection(CONSTRAINTS) and variables.setdefault("enable_thinking", False):
         raise ValueError("A constraint leaves no room to think. Leave out enable_thinking.")
 
-    closing = markers_of(lm.tokenizer).closing
     ends = as_list(lm.model.generation_settings.get("eos_token_id"))
-    if closing is not None and closing not in ends:
-        ends.append(closing)
-    text = text_options(lm.model, lm.tokenizer, call, {"eos_token_id": ends})
+    settings = {"eos_token_id": with_closing(lm.tokenizer, ends)}
+    text = text_options(lm.model, lm.tokenizer, call, settings)
+    closing = markers_of(lm.tokenizer).closing
     has_own_limit = bool(
         given & {"max_new_tokens", "max_length"} or call.get("shrink_to_fit")
     )

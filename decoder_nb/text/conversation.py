@@ -111,7 +111,7 @@ class Conversation:
 
     def send(
         self,
-        text: str,  # the user's message
+        text: str | None,  # the user's message; None answers `messages` as they stand
         **options: Any,  # for this turn alone
     ) -> str:  # the reply
         """Take a turn.

@@ -20,7 +20,7 @@ from ..files.messages import Message, Messages, check_messages
 from ..files.reading import text_blocks
 from ..pretrained.tokenizer import Tokenizer
 from ..pretrained.transcript import transcribe
-from ..pretrained.turns import markers_of
+from ..pretrained.turns import with_closing
 from .data import Example
 from .replies import mark_replies
 
@@ -109,11 +109,12 @@ def chat_example(
     if not turns:
         raise ValueError("This conversation has no assistant's message to learn.")
     if turns[0]["role"] == "assistant":
-        raise ValueError("A conversation cannot begin with the assistant.")
+        raise ValueError(
+            "A conversation cannot begin with the assistant. Put a system message first."
+        )
     wanted = [is_learned(turn) for turn in turns if turn["role"] == "assistant"]
     transcript = transcribe(tokenizer, turns, variables, is_example=True)
-    closing = markers_of(tokenizer).closing
-    ends = [*end_tokens] if closing is None else [*end_tokens, closing]
+    ends = with_closing(tokenizer, end_tokens)
     example = mark_replies(transcript, ends, context, wanted)
     targets = example.targets or []
     learned = list(compress(example.ids, targets))

@@ -29,7 +29,7 @@ from decoder_nb.pretrained.folders import (
     staged,
 )
 from ..pretrained.tokenizer import Tokenizer
-from ..pretrained.turns import markers_of
+from ..pretrained.turns import with_closing
 from ..pretrained.unknown import PromptCheck, check_target
 from .data import Example, as_example, check_example
 from decoder_nb.training.encoding import (
@@ -96,9 +96,9 @@ def end_tokens(model: Model) -> list[int]:
 def stop_at_closing(model: Model, tokenizer: Tokenizer) -> None:
     "Add the token that closes a turn to a chat model's end tokens."
     if is_chat_model(model, tokenizer):
-        closing, ends = markers_of(tokenizer).closing, end_tokens(model)
-        if closing is not None and closing not in ends:
-            model.generation_settings["eos_token_id"] = [*ends, closing]
+        ends = with_closing(tokenizer, end_tokens(model))
+        if ends != end_tokens(model):
+            model.generation_settings["eos_token_id"] = ends
 
 
 def _one_exchange(row: Row, state: RunState) -> tuple[str, str]:
@@ -155,13 +155,15 @@ def _version(path: Path) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 # %% ../../nbs/library/training/file_data.ipynb #509a5d44
-def _check_characters(row: Row, check_prompt: PromptCheck, name: str) -> None:
+def _check_texts(row: Row, check_prompt: PromptCheck, name: str) -> None:
     for message in row.as_messages():
         text = message.get("content") or ""
-        if is_learned(message):
+        if not is_learned(message):
+            check_prompt(text, name)
+        elif text.strip() or calls_in(message):
             check_target(check_prompt.tokenizer, text)
         else:
-            check_prompt(text, name)
+            raise ValueError("a reply is empty. Mend the row, or remove it.")
 
 
 def shuffled_examples(
@@ -180,7 +182,7 @@ def shuffled_examples(
             example = row_example(row, model, tokenizer, run, context)
             check_example(example, model, context, "this example")
             if not run.state.is_early:
-                _check_characters(row, check_prompt, f"{file.name}, line {row.line}")
+                _check_texts(row, check_prompt, f"{file.name}, line {row.line}")
         return example
 
     examples = Spool(map(checked, rows))

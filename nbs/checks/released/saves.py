@@ -43,6 +43,7 @@ ODD = [
 DATA |= {
     "odd_chats.jsonl": json.dumps({"messages": ODD, "context": "A", "tools": [{"a": 1}]}),
     "odd_pairs.jsonl": '{"source": "a", "target": 3.10, "question": "b", "system": "c"}',
+    "odd_header.csv": "question,answer,topic\nWho?,Me.,a\nQuestion,Answer,Kind\n",
     "odd_table.tsv": 'English\tFrench\n"Who?"\t"Qui ?"\n',
 }
 TEMPLATE = "{{ bos_token }}{% for m in messages %}{{ m.content }}<|out|>\n{% endfor %}"
@@ -101,7 +102,7 @@ def runs(folder, is_first_release):
         # It began with no balancing loss.
         found["experts"] = partial(by_hand, fields={"n_experts": 8}, learning_rate=0.05)
         found["adapter"] = tuned("book.txt", context=16, adapter_only=True)
-        for file in ("odd_chats.jsonl", "odd_pairs.jsonl", "odd_table.tsv"):
+        for file in [name for name in DATA if name.startswith("odd")]:
             found[file] = tuned(file, "chatty", held_out=0)
         start = {"adapter": folder / "adapter", "held_out": 0}
         found["second adapter"] = tuned("quiz.csv", adapter_only=True, **start)
