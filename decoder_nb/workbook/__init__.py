@@ -69,7 +69,8 @@ def _array_differences(
         close, nan = got == right, False
         if right.dtype.kind == "f":
             close = np.isclose(got, right, min(tolerance, 1e-4), tolerance, equal_nan=True)
-            close, nan = close | (any_nan & np.isnan(right)), np.isnan(got).any()
+            close = close | (any_nan & np.isnan(right))
+            nan = bool(np.isnan(got).any())
         if not close.all():
             yield f"Its {name} has {'NaN in it' if nan else 'wrong values'}."
 
