@@ -187,5 +187,5 @@ def chat_keywords(
     *,
     tools: Sequence[dict[str, Any]] | None = None,  # JSON schemas, for the template
     documents: Sequence[dict[str, Any]] | None = None,  # passages, for the template
-    enable_thinking: bool | None = None,  # for a template that reads it, as Qwen3's does
+    enable_thinking: bool | None = None,  # False has a reasoning model answer at once
 ) -> None: ...
