@@ -58,10 +58,12 @@ def after_the_kernels():
         while not done.is_set():
             write()
 
-    threading.Thread(target=keep_writing, daemon=True).start()
+    writer = threading.Thread(target=keep_writing, daemon=True)
+    writer.start()
     for _ in range(10):
         test_eq(in_a_fork(write), expected)
     done.set()
+    writer.join()  # or it may be inside PyTorch when the interpreter ends
 
 
 def after_pytorch_alone():
