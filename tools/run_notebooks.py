@@ -4,9 +4,11 @@ import argparse
 import atexit
 import gc
 import multiprocessing
+import multiprocessing.connection
 import os
 import sys
 import tempfile
+import threading
 import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +41,9 @@ IMPORTED_ONCE = [
 PROCESSES = multiprocessing.get_context(
     "forkserver" if sys.platform == "linux" else "spawn"
 )
+# Starting a process reads the exit codes of the others. Of two threads that read one at
+# the same moment, the second finds nothing, and takes that for a failure.
+REAPING = threading.Lock()
 ENVIRONMENT = {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -98,8 +103,11 @@ def test(
         process = PROCESSES.Process(
             target=test_here, args=(path, slow, log, root, cell_seconds)
         )
-        process.start()
-        process.join()
+        with REAPING:
+            process.start()
+        multiprocessing.connection.wait([process.sentinel])
+        with REAPING:
+            process.join()
         printed = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
     return f"{printed}\nexit {process.exitcode}" if process.exitcode else ""
 
