@@ -36,6 +36,7 @@ def _spell(kind: Any) -> str:
     text = re.sub(
         r"\b(?!tokenizers\.)(\w+\.)+(?=[A-Z])|~", "", inspect.formatannotation(kind)
     )
+    text = re.sub(r"^\*<class '(.*)'>$", r"Unpack[\1]", text)  # as Python 3.11 prints it
     return re.sub(r"^Optional\[(.*)\]$", r"\1 | None", text)
 
 
