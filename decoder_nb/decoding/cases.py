@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, product
 from typing import Any
 
-from .schemas import TYPES, Schema, referred_to, schemas_for
+from .schemas import TYPES, Schema, referred_to
 from .terminals import free_key, scalar, why_empty
 from .validation import Validator
 
@@ -69,10 +69,6 @@ class Case:
             prefix = part.get("prefixItems", [])
             found.append(prefix[place] if place < len(prefix) else part.get("items", {}))
         return found
-
-    def property(self, name: str) -> list[Schema]:
-        "The schemas for one property of an object."
-        return [schema for part in self.parts for schema in schemas_for(name, part)]
 
     def declared(self) -> list[str]:
         return list(dict.fromkeys(self.names("properties") + self.names("required")))
@@ -133,6 +129,10 @@ class Cases:
             if schema:
                 cases = self._both(cases, self._expand(schema, depth))
         return cases
+
+    def of_property(self, case: Case, name: str) -> Either:
+        "The cases of one property of an object."
+        return self.of(self.validator.schemas_for(name, case.parts))
 
     def _both(self, first: Either, second: Either) -> Either:
         cases: dict[Case, None] = {}
@@ -226,7 +226,7 @@ class Cases:
         if max(least, len(required)) > most:
             return "more properties are needed than maxProperties allows"
         for name in required:
-            if reason := self.why_none(self.of(case.property(name))):
+            if reason := self.why_none(self.of_property(case, name)):
                 return f"in {name!r}, {reason}"
         if least > len(required) and least > len(self.properties(case)):
             if not self.others(case):
@@ -235,7 +235,7 @@ class Cases:
 
     def properties(self, case: Case) -> dict[str, Either]:
         "The declared properties that can be written, with the cases of each."
-        found = {name: self.of(case.property(name)) for name in case.declared()}
+        found = {name: self.of_property(case, name) for name in case.declared()}
         return {name: cases for name, cases in found.items() if not self.why_none(cases)}
 
     def others(self, case: Case) -> dict[str, Either]:
@@ -273,7 +273,7 @@ def _tags(cases: Cases, case: Case) -> dict[str | None, set[str]]:
     "The values that each required property is limited to, and under None the case's own."
     places: dict[str | None, Either] = {None: (case,)}
     if case.kinds() == ["object"]:
-        places |= {name: cases.of(case.property(name)) for name in case.names("required")}
+        places |= {name: cases.of_property(case, name) for name in case.names("required")}
     return {
         name: {json.dumps(value) for one in either for value in cases.values(one)}
         for name, either in places.items()

@@ -40,7 +40,10 @@ def _of_schema(given: Any) -> Grammar:
             "json_schema's own names and values take too long to check against it. "
             "Simplify its patterns and references."
         ) from None
-    judge = Validator(schema).text_fault
+
+    def judge(text: str) -> str | None:
+        return Validator(schema).text_fault(text)  # a new one, with all of its time
+
     return Grammar(f"start: text\n{rules}", f'start: " "? text\n{rules}', judge)
 
 

@@ -15,7 +15,7 @@ import regex
 
 # %% ../../nbs/library/decoding/patterns.ipynb #c28f82b7
 LONGEST_PATTERN = 100_000  # symbols, with each least count written out
-SECONDS_TO_CHECK = 2.0
+SECONDS_TO_CHECK = 1.0
 
 _ESCAPE = r"\\[xuUpP]\{[^}]*\}?|\\."
 _SET = r"\[\^?\]?(?:\\.|\[:\^?\w+:\]|[^\]\\])*+\]?"
@@ -76,9 +76,9 @@ def check_lengths(patterns: Iterable[str]) -> None:
             )
 
 
-def is_found(pattern: str, text: str) -> bool:
+def is_found(pattern: str, text: str, seconds: float) -> bool:
     "Whether a schema's `pattern` occurs anywhere in `text`. Raises TimeoutError."
-    return bool(_compiled(pattern, True).search(text, timeout=SECONDS_TO_CHECK))
+    return bool(_compiled(pattern, True).search(text, timeout=seconds))
 
 
 def is_match(pattern: str, text: str) -> bool:

@@ -9,13 +9,14 @@ __all__ = ['Validator']
 import json
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from fractions import Fraction
 from typing import Any
 
 from .patterns import SECONDS_TO_CHECK, is_found
-from .schemas import Schema, referred_to, schemas_for
+from .schemas import Schema, referred_to
 
 # %% ../../nbs/library/decoding/validation.ipynb #47760cb9
 class Validator:
@@ -32,13 +33,14 @@ class Validator:
         extended = validators.extend(Draft202012Validator, keywords)
         self.checker = extended({}, format_checker=formats)
         self.root = root
+        self.seconds_left = SECONDS_TO_CHECK
         self.deadline = 0.0
 
     def fault(self, value: Any, part: Schema) -> str | None:
         "Why `value` does not fit `part`, or None if it does. Raises TimeoutError."
-        self.deadline = time.thread_time() + SECONDS_TO_CHECK
-        for error in self.checker.descend(value, part):
-            return f"at {error.json_path}, {error.message}"
+        with self._on_the_clock():
+            for error in self.checker.descend(value, part):
+                return f"at {error.json_path}, {error.message}"
         return None
 
     def text_fault(self, text: str) -> str | None:
@@ -48,17 +50,40 @@ class Validator:
         except ValueError as error:
             return str(error)
 
-    def _watch_clock(self) -> None:
-        if time.thread_time() > self.deadline:
+    def schemas_for(self, name: str, parts: Sequence[Schema]) -> list[Schema]:
+        "The schemas that `parts` set for an object's property. Raises TimeoutError."
+        with self._on_the_clock():
+            return [schema for part in parts for schema in self._schemas_for(name, part)]
+
+    @contextmanager
+    def _on_the_clock(self) -> Iterator[None]:
+        self.deadline = time.thread_time() + self.seconds_left
+        yield
+        self.seconds_left = self.deadline - time.thread_time()
+
+    def _watch_clock(self) -> float:
+        "The seconds that are left. Raises TimeoutError if there are none."
+        seconds = self.deadline - time.thread_time()
+        if seconds <= 0:
             raise TimeoutError
+        return seconds
+
+    def _is_found(self, pattern: str, text: str) -> bool:
+        return is_found(pattern, text, seconds=self._watch_clock())
+
+    def _schemas_for(self, name: str, part: Schema) -> list[Schema]:
+        patterns = part.get("patternProperties", {})
+        found = [patterns[pattern] for pattern in patterns if self._is_found(pattern, name)]
+        if name in part.get("properties", {}):
+            found.insert(0, part["properties"][name])
+        return found or [part.get("additionalProperties", {})]
 
     def _ref(self, checker: Any, _: str, value: Any, part: Schema) -> Iterator[Any]:
         self._watch_clock()
         yield from checker.descend(value, referred_to(part, self.root))
 
     def _pattern(self, _: Any, pattern: str, value: Any, part: Schema) -> Iterator[Any]:
-        self._watch_clock()
-        if isinstance(value, str) and not is_found(pattern, value):
+        if isinstance(value, str) and not self._is_found(pattern, value):
             yield _error(f"{value!r} does not match {pattern!r}")
 
     def _properties(
@@ -68,7 +93,7 @@ class Validator:
         if isinstance(value, dict) and own is first:  # one pass serves all three keywords
             for name, inner in value.items():
                 self._watch_clock()
-                for schema in schemas_for(name, part):
+                for schema in self._schemas_for(name, part):
                     yield from checker.descend(inner, schema, path=name)
 
 
