@@ -614,6 +614,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'decoder_nb/files/row_files.py'),
                                             'decoder_nb.files.row_files._line_items': ( 'library/files/row_files.html#_line_items',
                                                                                         'decoder_nb/files/row_files.py'),
+                                            'decoder_nb.files.row_files._refuse_empty_question': ( 'library/files/row_files.html#_refuse_empty_question',
+                                                                                                   'decoder_nb/files/row_files.py'),
                                             'decoder_nb.files.row_files._refuse_twins': ( 'library/files/row_files.html#_refuse_twins',
                                                                                           'decoder_nb/files/row_files.py'),
                                             'decoder_nb.files.row_files.at_line': ( 'library/files/row_files.html#at_line',

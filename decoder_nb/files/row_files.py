@@ -66,6 +66,8 @@ def file_rows(
             if reading.restate:
                 fields = reading.restate(fields, columns)
             row = make_row(line, fields, columns, reading.needs_reply)
+            if not reading.restate:  # earlier rules let it pass, and their runs must resume
+                _refuse_empty_question(row)
             # With no reply to learn, every field is passed on beside the result.
             _refuse_twins(named, row.used if reading.needs_reply else filter(None, fields))
             prompts.add(row.used[0])
@@ -76,6 +78,12 @@ def file_rows(
                     "have it. Give every row the same fields."
                 )
         yield row, dict(named)
+
+
+def _refuse_empty_question(row: Row) -> None:
+    for message in row.messages or []:
+        if message["role"] == "user" and not message["content"].strip():
+            raise ValueError("a user's message is empty. Mend the row, or remove it.")
 
 
 def _refuse_twins(named: Iterable[tuple[str, Any]], names: Iterable[str]) -> None:

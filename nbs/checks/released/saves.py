@@ -42,6 +42,7 @@ ODD = [
 ]
 DATA |= {
     "odd_chats.jsonl": json.dumps({"messages": ODD, "context": "A", "tools": [{"a": 1}]}),
+    "odd_blank.jsonl": json.dumps({"messages": [CHAT[0] | {"content": ""}, CHAT[1]]}),
     "odd_pairs.jsonl": '{"source": "a", "target": 3.10, "question": "b", "system": "c"}',
     "odd_header.csv": "question,answer,topic\nWho?,Me.,a\nQuestion,Answer,Kind\n",
     "odd_table.tsv": 'English\tFrench\n"Who?"\t"Qui ?"\n',
