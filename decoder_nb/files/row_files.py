@@ -31,6 +31,7 @@ class Reading:
 
     table: TableRules = TableRules(FORMS)
     needs_reply: bool = True
+    allows_empty_question: bool = False  # earlier rules did, and their runs must resume
     # For earlier rules: from a row's fields and the columns, the fields that they saw.
     restate: Callable[[Fields, Sequence[str] | None], Fields] | None = None
 
@@ -66,7 +67,7 @@ def file_rows(
             if reading.restate:
                 fields = reading.restate(fields, columns)
             row = make_row(line, fields, columns, reading.needs_reply)
-            if not reading.restate:  # earlier rules let it pass, and their runs must resume
+            if not reading.allows_empty_question:
                 _refuse_empty_question(row)
             # With no reply to learn, every field is passed on beside the result.
             _refuse_twins(named, row.used if reading.needs_reply else filter(None, fields))

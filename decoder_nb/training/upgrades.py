@@ -51,10 +51,14 @@ def _restated(beside: Form, fields: Fields, columns: Sequence[str] | None) -> Fi
 
 READINGS = {
     1: Reading(
-        TableRules(COLUMNS, may_guess=True, is_bare=True), restate=partial(_restated, ())
+        TableRules(COLUMNS, may_guess=True, is_bare=True),
+        allows_empty_question=True,
+        restate=partial(_restated, ()),
     ),
     2: Reading(
-        TableRules(_FORMS, may_guess=True), restate=partial(_restated, ("system", "tools"))
+        TableRules(_FORMS, may_guess=True),
+        allows_empty_question=True,
+        restate=partial(_restated, ("system", "tools")),
     ),
     3: USUAL_READING,
 }
