@@ -38,11 +38,11 @@ def _of_schema(given: Any) -> Grammar:
     except (TimeoutError, RecursionError):
         raise ValueError(
             "json_schema's own names and values take too long to check against it. "
-            "Simplify its patterns and references."
+            "Simplify its patterns and references, or list fewer values."
         ) from None
 
     def judge(text: str) -> str | None:
-        return Validator(schema).text_fault(text)  # a new one, with all of its time
+        return Validator(schema).text_fault(text)  # each text has its own time limit
 
     return Grammar(f"start: text\n{rules}", f'start: " "? text\n{rules}', judge)
 
