@@ -2497,6 +2497,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                            'decoder_nb/training/parallel.py'),
                                               'decoder_nb.training.parallel.Team.whole': ( 'library/training/parallel.html#team.whole',
                                                                                            'decoder_nb/training/parallel.py'),
+                                              'decoder_nb.training.parallel._leave_team': ( 'library/training/parallel.html#_leave_team',
+                                                                                            'decoder_nb/training/parallel.py'),
                                               'decoder_nb.training.parallel.is_first_process': ( 'library/training/parallel.html#is_first_process',
                                                                                                  'decoder_nb/training/parallel.py'),
                                               'decoder_nb.training.parallel.join_team': ( 'library/training/parallel.html#join_team',

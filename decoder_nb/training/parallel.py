@@ -8,6 +8,7 @@ __all__ = ['join_team', 'team_size', 'is_first_process', 'wait_for_team', 'Team'
 # %% ../../nbs/library/training/parallel.ipynb #97f80bb7
 import atexit
 import copy
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -27,9 +28,20 @@ def join_team(device: torch.device) -> torch.device:
             device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
             torch.cuda.set_device(device)
         if not dist.is_initialized():
+            # Imported any later, it would keep the group for ever, as a default argument.
+            from torch.distributed.nn import functional  # noqa: F401
+
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+            atexit.register(_leave_team)
     return device
+
+
+def _leave_team() -> None:
+    # Gloo's threads end only once nothing refers to their group. One that is still
+    # letting go of a tensor when Python shuts down aborts the process.
+    gc.collect()  # DDP and FSDP refer to the group, from cycles
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def team_size() -> int:
@@ -80,6 +92,8 @@ class Team:
             dist.broadcast(shared, src=0)
             parameter.detach().copy_(shared)
         mesh = init_device_mesh(self.device.type, (self.size,))
+        # PyTorch's caches keep the mesh, which must not keep the group: see _leave_team.
+        atexit.register(getattr(mesh, "_pg_registry", {}).clear)
         for block in dict.fromkeys(blocks_of(module)):
             fully_shard(block, mesh=mesh)
         fully_shard(module, mesh=mesh, reshard_after_forward=True)

@@ -1,11 +1,14 @@
 """Training jobs that this process, a new one or a team can run: see `elsewhere`."""
 
+import atexit
 import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from unittest.mock import patch
 
 import torch
@@ -125,6 +128,16 @@ def mixture(out, parallel="ddp"):
     data = [[i * j % 11 for j in range(2 + i % 3)] for i in range(20)]
     options = dict(steps=4, batch_size=5, accumulation=2, balance=0.5)
     train(model, data, out, parallel=parallel, **options)
+
+
+def list_threads(path):
+    time.sleep(0.5)  # Linux lists a thread for a moment after it has been joined
+    names = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    Path(f"{path}.{os.environ['RANK']}").write_text("".join(names))
+
+
+def list_threads_at_exit(path):
+    atexit.register(list_threads, path)  # what is registered first runs last
 
 
 def elsewhere(wanted, n_processes=1):
