@@ -34,10 +34,40 @@ def fused_kernel(
         # On a GPU, the only kernel for a mask or for float32 does not take shared heads.
         k = k.repeat_interleave(group, dim=1)
         v = v.repeat_interleave(group, dim=1)
+    if _products_are_faster(q, k) and score_bias is None and not dropout:
+        return _by_products(q, k, v, mask, scale, is_causal)
     shares_heads = q.shape[1] != k.shape[1]
     return F.scaled_dot_product_attention(
         q, k, v, mask, dropout, is_causal=is_causal, scale=scale, enable_gqa=shares_heads
     )
+
+# %% ../../nbs/library/model/fused.ipynb #f48fffa4
+def _products_are_faster(q: Tensor, k: Tensor) -> bool:
+    is_in_training = q.requires_grad and q.is_cpu and q.dtype == torch.bfloat16
+    return is_in_training and k.shape[2] <= 512
+
+
+def _by_products(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    scale: float | None,
+    is_causal: bool,
+) -> Tensor:
+    group = q.shape[1] // k.shape[1]
+    if group > 1:
+        k = k.repeat_interleave(group, dim=1)
+        v = v.repeat_interleave(group, dim=1)
+    if scale is None:
+        scale = q.shape[-1] ** -0.5
+    if mask is None:
+        mask = q.new_ones(q.shape[2], k.shape[2], dtype=torch.bool)
+    if is_causal:
+        mask = mask.tril()
+    bias = torch.where(mask, q.new_zeros(()), -1e30)  # finite, for a query that sees no key
+    weights = ((q * scale) @ k.transpose(-1, -2) + bias).softmax(dim=-1)
+    return (weights @ v) * mask.any(dim=-1, keepdim=True)
 
 # %% ../../nbs/library/model/fused.ipynb #b661fd24
 def kernel_agrees(
