@@ -5,7 +5,6 @@ python benchmarks/quality.py paragraphs tatoeba-en-fr.tsv
 python benchmarks/quality.py growth tatoeba-en-fr.tsv
 python benchmarks/quality.py perplexity wikitext2-valid.txt
 python benchmarks/quality.py memory wikitext2-valid.txt
-python benchmarks/quality.py preparation tinyshakespeare.txt
 """
 
 import math
@@ -36,7 +35,6 @@ from decoder_nb import (
 from decoder_nb.decoding.loop import Stepper
 from decoder_nb.decoding.scoring import perplexity as our_perplexity
 from decoder_nb.files.row_files import read_rows
-from decoder_nb.training.encoding import text_pieces, write_tokens
 
 
 def in_new_process(*call: Any) -> Any:
@@ -163,29 +161,6 @@ def memory(path: Path) -> dict[str, Any]:
     }
 
 
-def _prepare(path: Path) -> dict[str, float]:
-    seconds = timed(
-        lambda: write_tokens(
-            path, train_tokenizer(text_pieces(path), 2000), path.with_suffix(".bin")
-        )
-    )
-    return {
-        "MB of text": path.stat().st_size / 1e6,
-        "seconds": seconds,
-        "peak MB": status_megabytes("VmHWM"),
-    }
-
-
-def preparation(path: Path) -> list[dict[str, float]]:
-    result = []
-    for copies in (3, 30):
-        with tempfile.TemporaryDirectory() as folder:
-            corpus = Path(folder, "corpus.txt")
-            corpus.write_bytes(path.read_bytes() * copies)
-            result.append(in_new_process(_prepare, corpus))
-    return result
-
-
 def paragraphs(path: Path) -> dict[str, Any]:
     import sacrebleu
 
@@ -233,7 +208,7 @@ def growth(path: Path) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    every = translation, paragraphs, growth, perplexity, memory, preparation
+    every = translation, paragraphs, growth, perplexity, memory
     measurements = {f.__name__: f for f in every}
     if len(sys.argv) != 3 or sys.argv[1] not in measurements:
         sys.exit(__doc__)

@@ -25,7 +25,7 @@ MAY_IMPORT = {
     "testing": {"model"},
     "pretrained": {"model", "files"},
     "explore": {"model", "decoding", "plots"},
-    "training": {"model", "files", "pretrained", "plots"},
+    "training": {"model", "files", "decoding", "pretrained", "plots"},
     "text": {"model", "files", "decoding", "pretrained", "speed"},
     "workbook": {"decoding", "pretrained", "manual"},
     "cli": {"model", "files", "decoding", "pretrained", "speed"}

@@ -22,7 +22,7 @@ def _training_flags(
     accumulation: int | None = None,  # pieces to split a batch into, to save memory
     learning_rate: float | None = None,  # at its peak
     context: int | None = None,  # the longest sequence, in tokens
-    held_out: float | None = None,  # the share kept for validation; by default 0.1
+    held_out: float | None = None,  # the share kept for validation; usually 0.1
     columns: str | None = None,  # the source's and the target's, as in en,fr
     seed: int | None = None,  # by default 0
     save_every: int | None = None,  # steps between checkpoints: 250, or three minutes
@@ -34,6 +34,7 @@ def _training_flags(
 
 
 def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> Any:
+    from decoder_nb.training.best import best_row
     from decoder_nb.training.run_folder import hold_folder
 
     given = {name: value for name, value in flags.items() if value is not None}
@@ -42,10 +43,11 @@ def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> Any:
     if "columns" in given:
         given["columns"] = given["columns"].split(",")
     with hold_folder(given["out"], given["resume"], given["overwrite"]) as run:
-        last = job(file=file, progress=True, **given | {"out": run})[-1]
-    for name in ("loss", "validation_loss"):
-        if name in last and os.environ.get("RANK", "0") == "0":
-            print(f"{name}\t{last[name]:.4f}")
+        history = job(file=file, progress=True, **given | {"out": run})
+    saved = history[-1] if run.state.plan is None else best_row(history)
+    for name in ("loss", "validation_loss", "bits_per_byte"):
+        if name in saved and os.environ.get("RANK", "0") == "0":
+            print(f"{name}\t{saved[name]:.4f}")
     return run
 
 
@@ -63,26 +65,28 @@ def _show_examples(folder: Path, pairs: list[tuple[str, str]], device: str | Non
 
 @delegates(_training_flags)
 def train(
-    file: str,  # plain text; or pairs or conversations, in .tsv, .csv, .json or .jsonl
-    vocab_size: int | None = None,  # a BPE's size; 0, the usual default, is characters
-    d_model: int | None = None,  # by default 128
-    n_layers: int | None = None,  # by default 4, or 2 in each stack of a translator
-    n_heads: int | None = None,  # by default 4
-    dropout: float | None = None,  # by default 0
+    file: str,  # a folder, a text or rows of documents; or rows of pairs or conversations
+    minutes: float | None = None,  # for documents: the rest is chosen to fit; by default 3
+    vocab_size: int | None = None,  # a BPE's size, or 0 for the file's characters alone
+    d_model: int | None = None,  # the width of a token's vector
+    n_layers: int | None = None,  # blocks, in each stack
+    n_heads: int | None = None,  # in each attention layer
+    dropout: float | None = None,  # the share to drop, against overfitting
     **flags: Any,
 ) -> None:
-    "Train a new model on a file."
+    "Train a new model on a folder or a file."
     from decoder_nb.training.jobs import train_on_file
 
     shape = dict(d_model=d_model, n_layers=n_layers, n_heads=n_heads, dropout=dropout)
-    run = _run_job(train_on_file, file, flags | shape | {"vocab_size": vocab_size})
+    own = {"minutes": minutes, "vocab_size": vocab_size}
+    run = _run_job(train_on_file, file, flags | shape | own)
     if run.held_out and os.environ.get("RANK", "0") == "0":
         _show_examples(run.path, run.held_out, flags.get("device"))
 
 
 @delegates(_training_flags)
 def finetune(
-    file: str,  # plain text; or pairs or conversations, in .tsv, .csv, .json or .jsonl
+    file: str,  # a folder, a text or rows of documents; or rows of pairs or conversations
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",  # the model to start from
     revision: str | None = None,  # a branch, tag or commit of the model
     lora_rank: int = 8,  # the size of the adapters; 0 trains every parameter
@@ -90,7 +94,7 @@ def finetune(
     adapter_only: bool = False,  # save a small adapter, for --adapter, not a whole model
     **flags: Any,
 ) -> None:
-    "Train a published model further on a file."
+    "Train a model further on a file, or teach it to chat."
     from decoder_nb.training.jobs import finetune_on_file
 
     own = {"name_or_folder": model, "revision": revision, "lora_rank": lora_rank}

@@ -24,25 +24,31 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     x = x / (x.norm() + 1e-7)  # now none is above 1
     for _ in range(5):
         square = x @ x.T
-        x = 3.4445 * x + (2.0315 * square @ square - 4.775 * square) @ x
+        factor = torch.addmm(square, square, square, beta=-4.775, alpha=2.0315)
+        x = torch.addmm(x, factor, x, beta=3.4445)
     return x.T if is_tall else x
 
 # %% ../../nbs/library/training/muon.ipynb #1044c03d
 class Muon(torch.optim.Optimizer):
     "Muon for the groups that are marked so, and AdamW for the others."
 
-    def __init__(self, groups: list[dict[str, Any]]) -> None:
+    def __init__(self, groups: list[dict[str, Any]], mixed_precision: bool = False) -> None:
         super().__init__(groups, {"muon": False, "betas": (0.9, 0.99), "weight_decay": 0.0})
+        self.dtype = torch.bfloat16 if mixed_precision else torch.float32
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            rule = _muon if group["muon"] else _adam
+            beta1, beta2 = group["betas"]
             for p in group["params"]:
-                if p.grad is not None:
-                    direction = rule(p.grad, self.state[p], *group["betas"])
-                    p.mul_(1 - group["lr"] * group["weight_decay"])
-                    p.sub_(direction, alpha=group["lr"])
+                if p.grad is None:
+                    continue
+                if group["muon"]:
+                    direction = _muon(p.grad, self.state[p], beta1, self.dtype)
+                else:
+                    direction = _adam(p.grad, self.state[p], beta1, beta2)
+                p.mul_(1 - group["lr"] * group["weight_decay"])
+                p.sub_(direction, alpha=group["lr"])
 
 
 def _average(state: dict[str, Any], name: str, value: Tensor, beta: float) -> Tensor:
@@ -57,12 +63,14 @@ def _adam(g: Tensor, state: dict[str, Any], beta1: float, beta2: float) -> Tenso
     return (m / (1 - beta1**t)) / ((v / (1 - beta2**t)).sqrt() + 1e-8)
 
 
-def _muon(g: Tensor, state: dict[str, Any], beta: float, _: float) -> Tensor:
+def _muon(g: Tensor, state: dict[str, Any], beta: float, dtype: torch.dtype) -> Tensor:
     ahead = g.lerp(_average(state, "m", g, beta), beta)  # Nesterov's look one step ahead
-    return 0.2 * math.sqrt(max(g.shape)) * orthogonalize(ahead)
+    return 0.2 * math.sqrt(max(g.shape)) * orthogonalize(ahead.to(dtype))
 
 # %% ../../nbs/library/training/muon.ipynb #8f977a75
-def muon_for(model: nn.Module, schedule: Schedule) -> MakeOptimizer:
+def muon_for(
+    model: nn.Module, schedule: Schedule, mixed_precision: bool = False
+) -> MakeOptimizer:
     "A function for `train(optimizer=)`. Parameters are known by their place in the list."
     inner = {p for part in inside_blocks(model) for p in part.parameters()}
     tables = {part.weight for part in model.modules() if isinstance(part, nn.Embedding)}
@@ -80,6 +88,8 @@ def muon_for(model: nn.Module, schedule: Schedule) -> MakeOptimizer:
     def make(parameters: list[nn.Parameter]) -> Muon:
         pairs = list(zip(parameters, kinds, strict=True))
         own = {kind: [p for p, its in pairs if its == kind] for kind in groups}
-        return Muon([{"params": own[kind]} | groups[kind] for kind in groups])
+        return Muon(
+            [{"params": own[kind]} | groups[kind] for kind in groups], mixed_precision
+        )
 
     return make

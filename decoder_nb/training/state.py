@@ -32,11 +32,17 @@ class RunState:
     base: str | None = None  # a hash of the frozen parameters, if they are left out
     origin: str | None = None  # a hash of the files that the model was loaded from
     own_loss: bool = False
+    plan: dict[str, Any] | None = None  # what was chosen for a time, if it was given one
 
     @property
     def is_early(self) -> bool:
         "Whether it began before rows and adapters were read whole, and must go on so."
         return self.reading < 3
+
+    @property
+    def has_old_defaults(self) -> bool:
+        "Whether it began before defaults suited the model's size and the machine."
+        return self.reading < 4
 
     def as_json(self) -> str:
         header = {"format_version": STATE_VERSION, **asdict(self)}

@@ -61,6 +61,7 @@ READINGS = {
         restate=partial(_restated, ("system", "tools")),
     ),
     3: USUAL_READING,
+    4: USUAL_READING,
 }
 NEWEST_READING = max(READINGS)
 
@@ -99,5 +100,6 @@ def upgrade_state(header: dict[str, Any], saved_at: datetime) -> dict[str, Any]:
         "changes": None,
         "origin": None,
         "own_loss": False,
+        "plan": None,
     }
     return unrecorded | header | {"format_version": STATE_VERSION}

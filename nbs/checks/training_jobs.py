@@ -15,7 +15,8 @@ import torch
 
 from decoder_nb import GPT, Config, EncoderDecoder, generate, train
 from decoder_nb.training.data import ExampleData
-from decoder_nb.training.loop import Schedule, usual_loss
+from decoder_nb.training.loop import Schedule
+from decoder_nb.training.losses import usual_loss
 from decoder_nb.training.muon import muon_for
 
 
