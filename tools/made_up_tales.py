@@ -12,6 +12,8 @@ from decoder_nb.files.tales import SOURCES
 
 BEINGS = "fox king hen wolf miller cat giant queen frog horse witch bear".split()
 THINGS = "ring sword well castle forest bridge apple boat garden mountain".split()
+KINDS = """big small young red green black white grey kind proud poor rich wise sly tall
+fine dark bright strange quiet heavy golden silver wild lonely merry""".split()
 SENTENCES = [
     "Once upon a time there was a {a} who lived near the {x}.",
     "One day the {a} met a {b} on the way to the {y}.",
@@ -24,8 +26,11 @@ LICENCE = "You may copy this file, give it away, or use it again under these ter
 
 
 def paragraph(rng: random.Random) -> str:
-    parts = dict(zip("abxy", rng.sample(BEINGS, 2) + rng.sample(THINGS, 2), strict=True))
-    return " ".join(rng.sample(SENTENCES, rng.randint(3, 5))).format_map(parts)
+    nouns = rng.sample(BEINGS, 2) + rng.sample(THINGS, 2)
+    text = " ".join(rng.sample(SENTENCES, rng.randint(3, 5)))
+    # With no variety, every paragraph would be a near-duplicate of another.
+    text = re.sub(r"(?<=the )(?={)", lambda _: f"{rng.choice(KINDS)} ", text)
+    return text.format_map(dict(zip("abxy", nouns, strict=True)))
 
 
 def write(folder: Path) -> None:
@@ -33,7 +38,7 @@ def write(folder: Path) -> None:
     rng = random.Random(0)
     shared = ["Aladdin found a lamp. " + paragraph(rng) for _ in range(9)]
     for file in re.findall(r"\S+\.txt", SOURCES):
-        paragraphs = [paragraph(rng) for _ in range(40)]
+        paragraphs = [paragraph(rng) for _ in range(50)]
         if file in ("128.txt", "503.txt"):
             paragraphs += shared
         blocks = [

@@ -77,6 +77,14 @@ def tier(name: str) -> list[Path]:
     return {"quick": quick, "rest": rest, "all": rest + quick}[name]
 
 
+def use_made_up_tales(home: Path) -> None:
+    """The pages on the book's corpus are tested at a small size, with no download."""
+    import made_up_tales
+
+    made_up_tales.write(home / "published")
+    os.environ.update(TALES=str(home), TALES_TRIAL="1")
+
+
 def test_here(path: Path, slow: bool, log: Path, root: Path, cell_seconds: int) -> None:
     """What `nbdev-test` does, with all that it prints sent to `log`."""
     gc.freeze()  # or every full collection walks, and so copies, all that was imported
@@ -86,6 +94,8 @@ def test_here(path: Path, slow: bool, log: Path, root: Path, cell_seconds: int) 
     if root != ROOT:
         sys.path.insert(0, str(root))
         os.environ["PYTHONPATH"] = str(root)
+    if "TALES" in path.read_text(encoding="utf-8"):
+        use_made_up_tales(log.with_name("tales"))
     skipped = [] if slow else ["slow"]
     passed, _ = test_nb(
         path.resolve(), skipped, [], profile=False, cell_timeout=cell_seconds
@@ -117,7 +127,7 @@ def refresh(path: Path) -> str:
     notebook = nbformat.read(path, as_version=4)
     client = NotebookClient(
         notebook,
-        timeout=1800,
+        timeout=7200,  # one lesson trains for an hour
         record_timing=False,
         coalesce_streams=True,
         store_widget_state=False,

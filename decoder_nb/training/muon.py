@@ -69,7 +69,10 @@ def _muon(g: Tensor, state: dict[str, Any], beta: float, dtype: torch.dtype) -> 
 
 # %% ../../nbs/library/training/muon.ipynb #8f977a75
 def muon_for(
-    model: nn.Module, schedule: Schedule, mixed_precision: bool = False
+    model: nn.Module,
+    schedule: Schedule,
+    mixed_precision: bool = False,
+    table_factor: float = 20,
 ) -> MakeOptimizer:
     "A function for `train(optimizer=)`. Parameters are known by their place in the list."
     inner = {p for part in inside_blocks(model) for p in part.parameters()}
@@ -81,7 +84,7 @@ def muon_for(
     groups: dict[str, dict[str, Any]] = {
         "inner": {"lr": rate, "weight_decay": decay, "muon": True},
         "head": {"lr": rate, "weight_decay": decay},
-        "table": {"lr": 20 * rate, "weight_decay": decay / 20},
+        "table": {"lr": table_factor * rate, "weight_decay": decay / table_factor},
         "vector": {"lr": rate},
     }
 
