@@ -8,9 +8,10 @@ HOME holds the book's tales, which are downloaded if they are not there. NAME is
   clock       how well 1, 10 and 60 minutes are kept; the last model stays in HOME/model
   throughput  tokens a second, against a plain loop on a model of transformers
   memory      the peak, from 10 MB of text to 100 MB
-  tuning      learning rates for fine-tuning bases of three sizes; after "clock"
+  tuning      learning rates for fine-tuning three bases; after the last lesson
 """
 
+import json
 import math
 import os
 import shutil
@@ -20,17 +21,18 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from against_commit import unpack
-from common import in_turns, machine, store, timed
+from common import GPT2, in_turns, machine, store, timed
 
-from decoder_nb import load, load_model, save_model, train
+from decoder_nb import finetune_on_file, load, load_model, save_model, train
 from decoder_nb.files.tales import prepare_tales
+from decoder_nb.training.defaults import tuning_defaults
 from decoder_nb.training.plans import Plan, plan_for, planned_model, planned_options
 from decoder_nb.training.state import read_state
 
@@ -181,12 +183,12 @@ def memory(home: Path, scratch: Path) -> dict[str, Any]:
         (texts := scratch / str(megabytes)).mkdir()
         n_bytes = 0
         for number, book in enumerate(cycle(books)):
-            n_bytes += shutil.copy(book, texts / f"{number}.txt").stat().st_size
+            n_bytes += (texts / f"{number}.txt").write_bytes(book.read_bytes())
             if n_bytes >= megabytes * 1e6:
                 break
         for length in ("minutes=0.5", "steps=100, held_out=0.005"):
             program = f"""
-from common import status_megabytes
+from common import GPT2, status_megabytes
 from decoder_nb import train_on_file
 train_on_file({str(texts)!r}, {str(scratch / "out")!r}, {length}, {shape}, overwrite=True)
 print(status_megabytes("VmHWM"))"""
@@ -196,8 +198,34 @@ print(status_megabytes("VmHWM"))"""
     return {"runs": runs}
 
 
+def tuning(home: Path, scratch: Path) -> dict[str, Any]:
+    """A hundred steps at the default rate, and at a tenth, a third and thrice it."""
+    rows = (home / "requests.jsonl").read_text().splitlines(keepends=True)
+    (file := scratch / "requests.jsonl").write_text("".join(rows[::5]))
+    asked = [
+        [{"role": "user", "content": json.loads(row)["instruction"]}]
+        for row in rows[1:99:5]
+    ]
+    bases = {"ours": home / "model", "GPT-2": GPT2, "SmolLM2": "HuggingFaceTB/SmolLM2-135M"}
+    runs = []
+    for (name, base), factor in product(bases.items(), (0.1, 1 / 3, 1, 3)):
+        size = sum(parameter.numel() for parameter in load_model(base).parameters())
+        rate = factor * tuning_defaults(size, lora_rank=8)["learning_rate"]
+        options = {"steps": 100, "validate_every": 100, "held_out": 0.04, "overwrite": True}
+        history = finetune_on_file(
+            base, file, scratch / "out", learning_rate=rate, **options
+        )
+        run = {"base": name, "rate": rate, "loss": history[-1]["validation_loss"]}
+        if factor == 1:
+            lm = load(scratch / "out", "cpu")
+            replies = lm.chat(asked, max_new_tokens=200, do_sample=True, seed=0)
+            run["ended"] = np.mean([len(lm.tokenizer.encode(r)) < 190 for r in replies])
+        runs.append(run)
+    return {"runs": runs}
+
+
 if __name__ == "__main__":
-    every = {f.__name__: f for f in (sweep, race, clock, throughput, memory)}
+    every = {f.__name__: f for f in (sweep, race, clock, throughput, memory, tuning)}
     if len(sys.argv) != 3 or sys.argv[1] not in every:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

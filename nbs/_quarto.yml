@@ -90,6 +90,10 @@ website:
           - 40_quantisation.ipynb
           - 41_replaying_a_step.ipynb
           - 42_many_texts_at_once.ipynb
+      - section: A model of your own
+        contents:
+          - 43_pretraining.ipynb
+          - 44_conversation.ipynb
       - section: Guides
         contents:
           - guides/generate.ipynb
@@ -97,6 +101,7 @@ website:
           - guides/pictures.ipynb
           - guides/json.ipynb
           - guides/score.ipynb
+          - guides/own_model.ipynb
           - guides/train.ipynb
           - guides/finetune.ipynb
           - guides/fast.ipynb

@@ -93,6 +93,9 @@ def _weight_decay(plan: Plan, n_tokens: float) -> float:
 
 def plan_for(flops: float, n_bytes: int, given: dict[str, Any]) -> Plan:
     "The run that learns most from `n_bytes` of text in `flops`, around what is `given`."
+    for name, least in {"d_model": 1, "n_layers": 1, "n_heads": 1, "context": 2}.items():
+        if given.get(name, least) < least:
+            raise ValueError(f"{name} must be at least {least}, not {given[name]}.")
     n_tokens = n_bytes / BYTES_PER_TOKEN
     width = _best_width(flops, n_tokens)
     multiple = math.lcm(32, 2 * given.get("n_heads", 1))

@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from ..files.corpus import Corpus
-from ..model.encoder_decoder import Model
+from ..model.encoder_decoder import Model, decoder_of
 from ..pretrained.tokenizer import Tokenizer
 from .best import History, best_row
 from decoder_nb.training.corpus_data import (
@@ -30,6 +30,7 @@ from .encoding import train_tokenizer
 from .loop import make_schedule, train
 from .parallel import is_first_process, slowest
 from decoder_nb.training.plans import (
+    BYTES_PER_TOKEN,
     Plan,
     most_steps,
     plan_for_machine,
@@ -65,24 +66,32 @@ class Clock:
 
 # %% ../../nbs/library/training/pretraining.ipynb #ce004eec
 _SECONDS_TO_REPORT = 0.6  # for a sample and a checkpoint
-_SECONDS_TO_START_AND_END = 3
+_SECONDS_TO_START_AND_END = 2
 
 
-def _with_steps(plan: Plan, pace: float, seconds: float, n_tokens: int, name: str) -> Plan:
-    "`plan`, with as many steps as fit into `seconds` and as the text is good for."
-    n_reports = min(max(round(4 * (plan.minutes**0.4)), 2), 20)
-    seconds -= _SECONDS_TO_START_AND_END + n_reports * _SECONDS_TO_REPORT
-    steps = int(0.97 * seconds / pace)
+def _with_steps(
+    plan: Plan, n_tokens: int, clock: Clock, device: torch.device, own: dict[str, Any]
+) -> Plan:
+    "`plan`, with as many steps as the time has left and the text is good for."
+    is_text_short = plan.steps > 2 * most_steps(
+        plan, n_tokens
+    )  # so the pace hardly matters
+    pace = rehearse(
+        plan, 0.3 if is_text_short else min(1.5 * plan.minutes, 20), device, own
+    )
+    n_reports = min(max(round(4 * plan.minutes**0.4), 2), 20)
+    overhead = _SECONDS_TO_START_AND_END + n_reports * _SECONDS_TO_REPORT
+    steps = max(int(0.97 * (clock.seconds_left(device) - overhead) / pace), 0)
     if steps < 30:
         raise ValueError(
             f"{plan.minutes:g} minutes are too short to learn anything here: after "
-            f"preparing, they leave time for {max(steps, 0)} steps. Give more."
+            f"preparing, they leave time for {steps} steps. Give more."
         )
     if steps > most_steps(plan, n_tokens):
-        steps, n_reports = most_steps(plan, n_tokens), 20
+        steps, n_reports = most_steps(plan, n_tokens), 10
         _warn(
-            f"{name} is too small for {plan.minutes:g} minutes: any longer, and the model "
-            f"would only learn it by heart. Training will take about "
+            f"The text is too small for {plan.minutes:g} minutes: any longer, and the "
+            "model would only learn it by heart. Training will take about "
             f"{math.ceil(steps * pace / 60)} min. More text would make a better model."
         )
     n_validation = int(3 * 0.03 * steps * plan.batch_size / n_reports)
@@ -109,19 +118,39 @@ def _recorded_plan(run: RunFolder, clock: Clock, given: dict[str, Any]) -> Plan:
     return plan
 
 
+def _new_plan(
+    n_bytes: int,
+    clock: Clock,
+    given: dict[str, Any],
+    device: torch.device,
+    own: dict[str, Any],
+) -> Plan:
+    "Its steps are only an estimate, until there are tokens."
+    seconds = max(clock.seconds_left(device), 1)
+    plan = plan_for_machine(seconds, n_bytes, given, device, own)
+    readable = BYTES_PER_TOKEN * plan.steps * plan.tokens_per_step
+    return replace(plan, minutes=clock.minutes, most_bytes=int(max(2 * readable, 8e6)))
+
+
 def _describe(plan: Plan, model: Model, n_tokens: int, in_bfloat16: bool) -> str:
     n_parameters = sum(parameter.numel() for parameter in model.parameters())
+    vocab_size = decoder_of(model).config.vocab_size
     passes = plan.steps * plan.tokens_per_step / n_tokens
     return (
-        f"Chose for {plan.minutes:g} minutes: a vocabulary of {plan.vocab_size:,}, "
+        f"Chose for {plan.minutes:g} minutes: a vocabulary of {vocab_size:,}, "
         f"{plan.n_layers} blocks {plan.d_model} wide with {plan.n_heads} heads "
         f"({n_parameters:,} parameters), and a context of {plan.context}.\n"
-        f"{plan.steps:,} steps of {plan.batch_size} sequences make {passes:.1f} passes over "
-        f"{n_tokens:,} tokens, in {'bfloat16' if in_bfloat16 else 'float32'}."
+        f"{plan.steps:,} steps of {plan.batch_size} sequences make {passes:.1f} passes "
+        f"over {n_tokens:,} tokens, in {'bfloat16' if in_bfloat16 else 'float32'}."
     )
 
 # %% ../../nbs/library/training/pretraining.ipynb #32e2be2f
-_MOST_HELD_OUT = 400_000  # bytes, by default; more would measure no better
+_SHAPE = ("vocab_size", "d_model", "n_layers", "n_heads", "context", "dropout")
+
+
+def _share_to_hold_out(corpus: Corpus, held_out: float | None) -> float:
+    "By default no more than 400 kB, since more would measure no better."
+    return min(0.1, 400_000 / corpus.n_bytes) if held_out is None else held_out
 
 
 def _tokenizer_for(plan: Plan, training: Corpus, held: Corpus) -> Tokenizer:
@@ -141,46 +170,29 @@ def pretrain(
     "Train a new model on `corpus`, by the plan that `run` has or by a new one."
     names = [field.name for field in fields(Plan)]
     given = {name: options[name] for name in names if options.get(name) is not None}
-    shape = ("vocab_size", "d_model", "n_layers", "n_heads", "context", "dropout")
-    own = {name: value for name, value in options.items() if name not in shape}
-    usual_share = min(0.1, _MOST_HELD_OUT / corpus.n_bytes)
-    share = usual_share if held_out is None else held_out
-    training, held = split_documents(corpus, share)
-    summary = [describe_corpus(training, held, share)]
-
+    own = {name: value for name, value in options.items() if name not in _SHAPE}
+    whole, held = split_documents(corpus, _share_to_hold_out(corpus, held_out))
     if run.is_resumed:
         plan = _recorded_plan(run, clock, given)
     else:
-        seconds = max(clock.seconds_left(device), 1)
-        plan = plan_for_machine(seconds, training.n_bytes, given, device, own)
-        most_bytes = (
-            8 * plan.steps * plan.tokens_per_step
-        )  # twice what it is likely to read
-        plan = replace(plan, minutes=clock.minutes, most_bytes=max(most_bytes, 2**23))
-    if training.n_bytes > plan.most_bytes:
-        training = training.thinned(plan.most_bytes)
+        plan = _new_plan(whole.n_bytes, clock, given, device, own)
+
+    training = whole.thinned(plan.most_bytes)
+    share = _share_to_hold_out(training, held_out)
+    summary = [describe_corpus(whole, held, share)]
+    if training.n_bytes < whole.n_bytes:
         summary.append(f"There is time for {training.n_bytes:,} bytes, from all over it.")
-        if held_out is None:
-            share = min(0.1, _MOST_HELD_OUT / training.n_bytes)
     tokenizer = _tokenizer_for(plan, training, held)
 
     with corpus_tokens(training, held, share, tokenizer, [0], run) as (tokens, held_tokens):
         check_enough(corpus.name, tokens, held_tokens, plan.context)
         if not run.is_resumed:
-            plan = replace(plan, vocab_size=plan.vocab_size and tokenizer.vocab_size)
-            pace = rehearse(plan, min(1.5 * clock.minutes, 20), device, own)
-            seconds = clock.seconds_left(device)
-            plan = replace(
-                _with_steps(plan, pace, seconds, len(tokens), corpus.name), **given
-            )
+            plan = replace(_with_steps(plan, len(tokens), clock, device, own), **given)
         run.state.plan = asdict(plan)
 
         model = planned_model(plan, tokenizer.vocab_size, make_schedule(own).seed)
-        model.generation_settings = {
-            "bos_token_id": start_token(corpus, tokenizer),
-            "eos_token_id": 0,
-            **SAMPLING,
-        }
+        start = start_token(corpus, tokenizer)
+        model.generation_settings = {"bos_token_id": start, "eos_token_id": 0, **SAMPLING}
         options = planned_options(plan, model, device, own)
         summary.append(_describe(plan, model, len(tokens), options["mixed_precision"]))
         run.summary = "\n".join(summary)
