@@ -20,6 +20,7 @@ SENTENCES = [
     "The {b} had lost the {x}, and asked the {a} for help.",
     "So the {a} went to look for a {y}, but found only a {x}.",
     "'Where is the {x}?' said the {a}, and the {b} gave no answer.",
+    "It was not a {y}, said the {b}, and a {a}, said the {a}, is no fool.",
     "At last the {a} gave the {y} to the {b}, and they went home.",
 ]
 LICENCE = "You may copy this file, give it away, or use it again under these terms. " * 9
@@ -29,7 +30,9 @@ def paragraph(rng: random.Random) -> str:
     nouns = rng.sample(BEINGS, 2) + rng.sample(THINGS, 2)
     text = " ".join(rng.sample(SENTENCES, rng.randint(3, 5)))
     # With no variety, every paragraph would be a near-duplicate of another.
-    text = re.sub(r"(?<=the )(?={)", lambda _: f"{rng.choice(KINDS)} ", text)
+    text = re.sub(
+        r"(?<=the )(?={)", lambda _: rng.choice([f"{rng.choice(KINDS)} "] * 4 + [""]), text
+    )
     return text.format_map(dict(zip("abxy", nouns, strict=True)))
 
 
