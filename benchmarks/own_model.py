@@ -175,26 +175,36 @@ def throughput(home: Path, scratch: Path) -> dict[str, Any]:
     return {"runs": runs}
 
 
+def _repeat_books(books: list[Path], n_bytes: float, scratch: Path) -> dict[str, Path]:
+    """A folder of that much text, and a file with a row for each of its paragraphs."""
+    folder, rows = scratch / f"{n_bytes}", scratch / f"{n_bytes}.jsonl"
+    folder.mkdir()
+    with open(rows, "w") as file:
+        for number, book in enumerate(cycle(books)):
+            n_bytes -= (folder / f"{number}.txt").write_bytes(book.read_bytes())
+            for paragraph in book.read_text(encoding="utf-8").splitlines():
+                print(json.dumps({"text": paragraph}), file=file)
+            if n_bytes <= 0:
+                break
+    return {"books": folder, "paragraphs": rows}
+
+
 def memory(home: Path, scratch: Path) -> dict[str, Any]:
     """The shape is fixed, since more text would be given a larger model."""
     books, runs = sorted(prepare_tales(home)[0].iterdir()), []
     shape = "vocab_size=4096, d_model=128, n_layers=3, context=128, batch_size=16"
     for megabytes in (10, 100):
-        (texts := scratch / str(megabytes)).mkdir()
-        n_bytes = 0
-        for number, book in enumerate(cycle(books)):
-            n_bytes += (texts / f"{number}.txt").write_bytes(book.read_bytes())
-            if n_bytes >= megabytes * 1e6:
-                break
-        for length in ("minutes=0.5", "steps=100, held_out=0.005"):
+        forms = _repeat_books(books, megabytes * 1e6, scratch)
+        for form, length in product(forms, ("minutes=0.5", "steps=50, held_out=0.002")):
+            paths = f"{str(forms[form])!r}, {str(scratch / 'out')!r}"
             program = f"""
-from common import GPT2, status_megabytes
+from common import status_megabytes
 from decoder_nb import train_on_file
-train_on_file({str(texts)!r}, {str(scratch / "out")!r}, {length}, {shape}, overwrite=True)
+train_on_file({paths}, {length}, {shape}, overwrite=True)
 print(status_megabytes("VmHWM"))"""
             command = [sys.executable, "-c", program]
             peak = float(subprocess.check_output(command, cwd=Path(__file__).parent))
-            runs.append({"MB of text": n_bytes / 1e6, "length": length, "peak MB": peak})
+            runs.append({"MB": megabytes, "form": form, "length": length, "peak MB": peak})
     return {"runs": runs}
 
 

@@ -65,6 +65,7 @@ class Corpus:
     documents: np.ndarray  # for each piece, the number of its document
     sizes: np.ndarray  # for each piece, its bytes
     titles: dict[int, str]  # the names of the documents that are files
+    unread: list[str]  # the fields that rows have beside their text
 
     @property
     def n_bytes(self) -> int:
@@ -104,6 +105,7 @@ class Corpus:
 # %% ../../nbs/library/files/corpus.ipynb #fcdb7577
 _TABLE = TableRules([*FORMS, ("text",)], needs_header=True)
 _OF_PAIRS = {*CONVERSATIONS, *QUESTIONS, "label", "translation"}.union(*REPLIES.values())
+_ABOUT_TEXT = {"", "id", "index", "url", "file", "title", "author", "date", "timestamp"}
 
 
 def is_row_file(path: Path) -> bool:
@@ -118,16 +120,28 @@ def _rows(path: Path) -> Iterator[tuple[int, Fields]]:
         yield line, {plain(name): value for name, value in named}
 
 
+def _field_names(path: Path) -> set[str]:
+    "Those of the first row. A plain text has none, and nor has a table with no header."
+    if not is_row_file(path):
+        return set()
+    no_header = [ValueError] if path.suffix.lower() in TABLES else []
+    # A title above the header is reported when the rows are read.
+    with suppress(*no_header), warnings.catch_warnings(action="ignore"):
+        for _, fields in _rows(path):
+            return set(fields)
+    return set()
+
+
 def holds_documents(path: Path) -> bool:
     "Whether `path` is a folder, a plain text, or a file whose rows are documents."
     if path.is_dir() or not is_row_file(path):
         return True
-    fields: Fields = {}
-    # A table with no header is one of pairs. A title is reported when the rows are read.
-    no_header = [ValueError] if path.suffix.lower() in TABLES else []
-    with suppress(*no_header), warnings.catch_warnings(action="ignore"):
-        _, fields = next(_rows(path), (0, {}))
-    return "text" in fields and _OF_PAIRS.isdisjoint(fields)
+    names = _field_names(path)
+    if "text" not in names or names & _OF_PAIRS:
+        return False
+    if path.suffix.lower() in TABLES and len(names) == 2:
+        return names - {"text"} <= _ABOUT_TEXT
+    return True
 
 
 def _row_texts(path: Path) -> Iterator[str]:
@@ -188,6 +202,8 @@ def _document_files(folder: Path, is_run: IsRun) -> list[Path]:
             passed[path] = "empty"
         elif not holds_documents(path):
             passed[path] = "its rows are not documents, with a 'text' and no reply"
+        elif is_row_file(path) and not any(_row_texts(path)):
+            passed[path] = "every 'text' is empty"
     files = [path for path in files if path not in passed]
     names = [f"{str(path.relative_to(folder))!r} ({why})" for path, why in passed.items()]
     notice = f"Passed over in {folder}: {', '.join(names)}." if names else ""
@@ -212,7 +228,8 @@ def _documents(files: list[Path]) -> Iterator[tuple[Path | None, Iterable[str]]]
 def read_corpus(path: Path, is_run: IsRun = lambda folder: False) -> Corpus:
     "The documents of a folder or a file. Folders for which `is_run` holds are left out."
     files = _document_files(path, is_run) if path.is_dir() else [path]
-    documents, sizes, titles = array("q"), array("q"), {}
+    documents, sizes = array("i"), array("i")  # small, for there may be millions of rows
+    titles: dict[int, str] = {}
 
     def pieces() -> Iterator[str]:
         for number, (file, texts) in enumerate(_documents(files)):
@@ -223,8 +240,16 @@ def read_corpus(path: Path, is_run: IsRun = lambda folder: False) -> Corpus:
                 sizes.append(len(text.encode()))
                 yield text
 
-    spool, name = Spool(pieces()), path.resolve().name if path.is_dir() else path.name
+    spool = Spool(pieces())
+    name = path.resolve().name if path.is_dir() else path.name
     if not any(text.strip() for text in spool):
         raise ValueError(f"{name} is empty.")
-    numbers = np.arange(len(spool))
-    return Corpus(name, spool, numbers, np.array(documents), np.array(sizes), titles)
+    return Corpus(
+        name,
+        spool,
+        np.arange(len(spool), dtype=np.int32),
+        np.asarray(documents),
+        np.asarray(sizes),
+        titles,
+        unread=sorted(set().union(*map(_field_names, files)) - {"text"}),
+    )

@@ -30,13 +30,14 @@ from .run_folder import RunFolder
 # %% ../../nbs/library/training/corpus_data.ipynb #3596b014
 def corpus_for(path: Path, run: RunFolder) -> Corpus:
     "The documents at `path`, without this run's files or another's."
-    if path.is_dir() and path.samefile(run.path):
+
+    def is_own(folder: Path) -> bool:
+        # Of several processes, the first may not have made it yet.
+        return run.path.exists() and folder.samefile(run.path)
+
+    if path.is_dir() and is_own(path):
         raise ValueError(f"{path} holds the texts. Choose another folder for the model.")
-
-    def is_run(folder: Path) -> bool:
-        return folder.samefile(run.path) or (folder / RECORD).exists()
-
-    return read_corpus(path, is_run)
+    return read_corpus(path, lambda folder: is_own(folder) or (folder / RECORD).exists())
 
 # %% ../../nbs/library/training/corpus_data.ipynb #e2ef27e3
 def split_documents(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
@@ -101,7 +102,8 @@ def _token_file(
     if is_first_process():
         refuse_foreign(out, [name, *ours])
     wait_for_team()
-    is_new, checkpoint = is_first_process() and name not in ours, _version(out / STATE_FILE)
+    is_new = is_first_process() and name not in ours
+    saved_before = _last_saved(out)
     record = (out / RECORD).read_bytes() if is_new and (out / RECORD).exists() else None
     try:
         if is_new:
@@ -112,16 +114,20 @@ def _token_file(
         yield np.memmap(out / name, "<u4", "r")
     finally:
         with suppress(OSError):  # tidying must not hide what went wrong
-            if _version(out / STATE_FILE) != checkpoint:
+            if _last_saved(out) != saved_before:
                 if is_first_process() and (stale := set(ours) - {name}):
                     with staged(out, remove=stale):
                         pass
             elif is_new:
                 (out / name).unlink()
-                (out / RECORD).write_bytes(record) if record else (out / RECORD).unlink()
+                if record:
+                    (out / RECORD).write_bytes(record)
+                else:
+                    (out / RECORD).unlink()
 
 
-def _version(path: Path) -> int | None:
+def _last_saved(out: Path) -> int | None:
+    path = out / STATE_FILE
     return path.stat().st_mtime_ns if path.exists() else None
 
 # %% ../../nbs/library/training/corpus_data.ipynb #60e0a14b
@@ -160,6 +166,8 @@ def describe_corpus(training: Corpus, held: Corpus, share: float) -> str:
     read = (
         f"Read {whole.n_bytes:,} bytes of {whole.name}, as {what}, from {beginning!r} on."
     )
+    if whole.unread:
+        read += f" Of each row, 'text' is used, and not {listed(whole.unread)}."
     if not held.n_bytes:
         return f"{read} Held out: the last {share:.1%}." if share else read
     names = [held.titles.get(document) for document in np.unique(held.documents)]
@@ -170,4 +178,5 @@ def describe_corpus(training: Corpus, held: Corpus, share: float) -> str:
 def start_token(corpus: Corpus, tokenizer: Tokenizer) -> int:
     "For one of our own vocabularies, whose end token is 0."
     line_break = tokenizer.backend.encode("\n").ids
-    return line_break[0] if line_break and corpus.n_documents < 100 else 0
+    has_many_beginnings = corpus.n_documents >= 100
+    return 0 if has_many_beginnings or not line_break else line_break[0]

@@ -26,6 +26,7 @@ from ..pretrained.files import Checkpoint
 from ..pretrained.loading import choose_device, find_tokenizer, read_model
 from ..pretrained.tokenizer import Tokenizer
 from .best import History
+from .clock import Clock
 from decoder_nb.training.corpus_data import (
     check_enough,
     corpus_tokens,
@@ -52,7 +53,7 @@ from .loop import make_schedule, train
 from .lora import add_lora
 from .muon import muon_for
 from .parallel import join_team
-from .pretraining import Clock, pretrain
+from .pretraining import pretrain
 from .run_folder import RunFolder, hold_folder
 from .small import SMALL as SMALL
 from .small import sliding, small_config, small_model
@@ -73,7 +74,7 @@ class _Job:
     run: RunFolder
     held_out: float
     device: torch.device
-    has_steps: bool  # if not, it takes enough to see all of the file
+    sees_all: bool  # it takes more than the usual steps, if the file needs them
 
     @property
     def is_pairs(self) -> bool:
@@ -171,8 +172,8 @@ def train_on_file(
         if minutes is not None:
             _refuse_minutes(file, run)
         share = 0.1 if held_out is None else held_out
-        has_steps = "steps" in options or isinstance(data, Corpus)
-        job = _Job(file, data, run, share, place, has_steps)
+        sees_all = "steps" not in options and not isinstance(data, Corpus)
+        job = _Job(file, data, run, share, place, sees_all)
         return _train_fixed_size(job, given, vocab_size, context, options)
 
 
@@ -248,7 +249,7 @@ def _fit(
             data, held = open_files.enter_context(tokens)
             check_enough(job.data.name, data, held, context or 2)
             run.summary = describe_corpus(*parts, job.held_out)
-        if not (job.has_steps or run.state.is_early):
+        if job.sees_all and not run.state.is_early:
             one_pass = math.ceil(len(as_data(data, model, context)) / options["batch_size"])
             options = options | {"steps": max(options["steps"], one_pass)}
         known: Any = {"device": job.device, "tokenizer": tokenizer, "context": context}
@@ -316,14 +317,14 @@ def finetune_on_file(
                 "This model reads pictures. Give `train` its (pixels, target) pairs."
             )
         place = join_team(choose_device(device))
-        job = _Job(file, data, run, held_out, place, "steps" in options)
+        job = _Job(file, data, run, held_out, place, sees_all="steps" not in options)
         tokenizer = find_tokenizer(checkpoint, lora)
         if not (isinstance(data, Corpus) or run.state.has_old_defaults):
             give_template(model, tokenizer, job.is_pairs)
 
         size = sum(parameter.numel() for parameter in model.parameters())
         if run.state.has_old_defaults:
-            size = LARGE_BASE
+            size = LARGE_BASE  # whose defaults every base once had
         if lora_rank:
             add_lora(model, lora_rank, seed=seed)
         usual = tuning_defaults(size, lora_rank)

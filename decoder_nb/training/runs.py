@@ -26,7 +26,7 @@ from safetensors import safe_open
 from ..model.encoder_decoder import Model
 from ..pretrained.adapters import ADAPTER_WEIGHTS, Origin
 from ..pretrained.files import Checkpoint, open_weights
-from ..pretrained.folders import STATE_FILE, refuse_foreign, staged
+from ..pretrained.folders import STATE_FILE, read_record, refuse_foreign, staged
 from ..pretrained.images import ImageProcessor
 from ..pretrained.own_format import own_settings
 from ..pretrained.rebuilding import listing
@@ -43,7 +43,7 @@ from .adapter_files import plan_adapter
 from .best import Best, History
 from .optimizers import difference, pack_state, unpack_state
 from .parallel import Team, is_first_process, wait_for_team
-from .run_folder import RunFolder, check_room
+from .run_folder import SAMPLES, RunFolder, check_room
 from .state import RunState
 
 # %% ../../nbs/library/training/runs.ipynb #07178cba
@@ -138,6 +138,8 @@ class Run:
     def _check_saving(self, out: Path) -> None:
         (tensors, files, superseded), _ = self._plan(out)
         refuse_foreign(out, [*files, *superseded])
+        if self.state.plan is not None or SAMPLES in read_record(out):
+            refuse_foreign(out, [SAMPLES])
         state = sum(p.nbytes * (1 + 2 * p.requires_grad) for p in self._kept().values())
         check_room(out, state, sum(tensor.nbytes for tensor in tensors.values()))
 
@@ -265,11 +267,7 @@ class Run:
             with self.best.in_place(history):
                 contents, arguments = self._plan(folder.path)
                 write_model(folder.path, contents, (), **arguments)
-            with staged(folder.path) as stage:
-                (stage / "metrics.jsonl").write_text(
-                    "".join(f"{json.dumps(r)}\n" for r in history)
-                )
-                save_loss_plot(history, stage / "loss.png")
+            _write_metrics(folder, history)
         wait_for_team()
         self.saved_at = time.monotonic()
 
@@ -291,6 +289,20 @@ def _departure(before: RunState, now: RunState) -> str | None:
         if key != "steps" and before.settings[key] != value:
             return in_words.get(key, f"{key}={before.settings[key]}")
     return None
+
+
+def _write_metrics(folder: RunFolder, history: History) -> None:
+    def as_lines(rows: list[dict[str, Any]]) -> str:
+        return "".join(f"{json.dumps(row)}\n" for row in rows)
+
+    earlier = (
+        [SAMPLES] if SAMPLES in read_record(folder.path) else []
+    )  # maybe another run's
+    with staged(folder.path, remove=earlier) as stage:
+        (stage / "metrics.jsonl").write_text(as_lines(history))
+        save_loss_plot(history, stage / "loss.png")
+        if folder.samples:
+            (stage / SAMPLES).write_text(as_lines(folder.samples))
 
 
 def _began_with(out: Path, what: str) -> ValueError:
