@@ -110,7 +110,7 @@ def race(home: Path, scratch: Path) -> dict[str, Any]:
         program = [sys.executable, "-c", f"from decoder_nb import train_on_file; {call}"]
         seconds = timed(partial(subprocess.run, program, check=True, cwd=root))
         runs[name] = {"seconds": seconds, "bits per byte": bits_per_byte(out, books)}
-    for part in (3, 4):
+    for part in (2, 3):
         out = scratch / str(part)
         found = run_command(training, out, round(runs["release"]["seconds"] / 60 / part, 2))
         runs[f"1/{part}"] = found | {"bits per byte": bits_per_byte(out, books)}
