@@ -14,6 +14,8 @@ from typing import Any
 
 from fastcore.meta import delegates
 
+from .console import report
+
 # %% ../../nbs/library/cli/training.ipynb #6406434f
 def _training_flags(
     out: str | None = None,  # the folder for the model and its checkpoint; required
@@ -34,6 +36,7 @@ def _training_flags(
 
 
 def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> Any:
+    from decoder_nb.pretrained.folders import STATE_FILE
     from decoder_nb.training.best import best_row
     from decoder_nb.training.run_folder import hold_folder
 
@@ -43,7 +46,12 @@ def _run_job(job: Callable[..., Any], file: str, flags: dict[str, Any]) -> Any:
     if "columns" in given:
         given["columns"] = given["columns"].split(",")
     with hold_folder(given["out"], given["resume"], given["overwrite"]) as run:
-        history = job(file=file, progress=True, **given | {"out": run})
+        try:
+            history = job(file=file, progress=True, **given | {"out": run})
+        except KeyboardInterrupt:
+            if (run.path / STATE_FILE).exists():
+                report("Stopped. With --resume, it goes on from its last checkpoint.")
+            raise
     saved = history[-1] if run.state.plan is None else best_row(history)
     for name in ("loss", "validation_loss", "bits_per_byte"):
         if name in saved and os.environ.get("RANK", "0") == "0":

@@ -175,18 +175,18 @@ def _files_in(folder: Path, is_run: IsRun, passed: dict[Path, str]) -> Iterator[
             yield from _files_in(path, is_run, passed)
 
 
-def _refuse_all_but_text(files: list[Path]) -> None:
+def _refuse_all_but_text(folder: Path, files: list[Path]) -> None:
     faults = {}
     for path in files:
         try:
             for _ in text_blocks(path):
                 pass
         except ValueError as error:
-            faults[path] = str(error)
+            faults[str(path.relative_to(folder))] = error
     if faults:
-        first, *others = faults
-        more = f" Nor can these be read: {listed(path.name for path in others)}."
-        raise ValueError(faults[first] + (more if others else ""))
+        first, *_ = faults.values()
+        names = ", ".join(map(repr, faults))
+        raise ValueError(f"{first} Convert these, or move them out of {folder}: {names}.")
 
 
 def _is_blank(path: Path) -> bool:
@@ -196,12 +196,12 @@ def _is_blank(path: Path) -> bool:
 def _document_files(folder: Path, is_run: IsRun) -> list[Path]:
     passed: dict[Path, str] = {}
     files = list(_files_in(folder, is_run, passed))
-    _refuse_all_but_text(files)
+    _refuse_all_but_text(folder, files)
     for path in files:
         if _is_blank(path):
             passed[path] = "empty"
         elif not holds_documents(path):
-            passed[path] = "its rows are not documents, with a 'text' and no reply"
+            passed[path] = "its rows are not documents: those have a 'text', and no reply"
         elif is_row_file(path) and not any(_row_texts(path)):
             passed[path] = "every 'text' is empty"
     files = [path for path in files if path not in passed]

@@ -51,7 +51,8 @@ def chat_template(tokenizer: Tokenizer, for_tools: bool = False) -> str:
         template = (for_tools and named.get("tool_use")) or named.get("default")
     if not template:
         raise ValueError(
-            "This model has no chat template. Use generate, or an instruct model."
+            "This model has no chat template. Use generate, choose an instruct model, "
+            "or teach this one to chat with finetune."
         )
     return template
 

@@ -288,8 +288,9 @@ def train(
             for step in range(len(history), schedule.steps):
                 began = time.monotonic()
                 value = take_step(team, updater, data, schedule, step, accumulation)
-                if not quiet and step == bar.initial and run.state.plan is None:
-                    seconds = (time.monotonic() - began) * (schedule.steps - step)
+                # The second step is timed, since the first is by far the slowest.
+                if not quiet and step == bar.initial + 1 and run.state.plan is None:
+                    seconds = (time.monotonic() - began) * (schedule.steps - bar.initial)
                     bar.write(_forecast(schedule, len(data), seconds), sys.stderr)
                 rate, is_last = schedule.rate(step), step + 1 == schedule.steps
                 record = {"step": step + 1, "loss": value, "learning_rate": rate}
@@ -331,7 +332,7 @@ def _forecast(schedule: Schedule, n_examples: int, seconds: float) -> str:
     minutes = math.ceil(seconds / 60)
     return (
         f"{schedule.steps:,} steps make {epochs:,.2f} passes over the data. "
-        f"At the pace of the first, they will take about {minutes:,} min."
+        f"At this pace, they will take about {minutes:,} min."
     )
 
 

@@ -51,12 +51,15 @@ def check_folder(out: Path, resume: bool, overwrite: bool) -> None:
     refuse_foreign(out, [*RUN_FILES, "model.safetensors", "config.json"])
     has_state = (out / STATE_FILE).exists()
     if has_state and not (resume or overwrite):
-        raise FileExistsError(f"{out} holds a run. Ask to resume it or to overwrite it.")
+        raise FileExistsError(
+            f"{out} holds a run. To go on with it, pass resume=True (--resume); "
+            "to replace it, overwrite=True (--overwrite)."
+        )
     ours = [name for name in read_record(out) if (out / name).exists()]
     if not (has_state or overwrite) and set(ours) & {*MODEL_FILES, ADAPTER_WEIGHTS}:
         raise FileExistsError(
-            f"{out} holds a model, and no run to resume. Choose another folder, or ask to "
-            "overwrite it."
+            f"{out} holds a model, and no run to resume. Choose another folder, or pass "
+            "overwrite=True (--overwrite)."
         )
 
 
