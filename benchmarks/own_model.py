@@ -225,7 +225,8 @@ def tuning(home: Path, scratch: Path) -> dict[str, Any]:
         history = finetune_on_file(
             base, file, scratch / "out", learning_rate=rate, **options
         )
-        run = {"base": name, "rate": rate, "loss": history[-1]["validation_loss"]}
+        loss = history[-1]["validation_loss"]
+        run = {"base": name, "parameters": size, "rate": rate, "loss": loss}
         if factor == 1:
             lm = load(scratch / "out", "cpu")
             replies = lm.chat(asked, max_new_tokens=200, do_sample=True, seed=0)
