@@ -72,7 +72,7 @@ SMALL_BASE, LARGE_BASE = 30_000_000, 100_000_000  # parameters
 def tuning_defaults(n_parameters: int, lora_rank: int) -> dict[str, Any]:
     "The options of `train` for a base of this size."
     boost = max(LARGE_BASE / n_parameters, 1)
-    rate = min(5e-4 * boost, 1e-2) if lora_rank else min(5e-5 * boost, 3e-3)
+    rate = min((5e-4 if lora_rank else 5e-5) * boost, 3e-3)
     batch_size = 16 if n_parameters < SMALL_BASE else 4
     return GENTLE_RUN | {"learning_rate": rate, "batch_size": batch_size}
 

@@ -295,8 +295,8 @@ def finetune_on_file(
     of the file once.
 
     The defaults below are for 100 million parameters or more, where `lora_rank=0` has a
-    learning rate of 0.00005. With fewer, both rates rise in proportion, up to 0.01 and
-    0.003. Under 30 million, a batch is 16.
+    learning rate of 0.00005. With fewer, both rates rise in proportion, up to 0.003. Under
+    30 million, a batch is 16.
 
     Raises ValueError for a file that cannot be understood, with its line, OSError for one
     that is missing, and whatever `train` raises.
