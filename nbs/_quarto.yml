@@ -48,8 +48,8 @@ website:
           - 14_generation_loop.ipynb
           - 15_beam_search.ipynb
           - 16_scoring.ipynb
-          - 17_speculation.ipynb
-          - 18_constrained_output.ipynb
+          - 18_speculation.ipynb
+          - 19_constrained_output.ipynb
       - section: The workbook
         contents:
           - workbook/index.ipynb
@@ -60,40 +60,40 @@ website:
           - workbook/5_today.ipynb
       - section: From GPT-2 to today
         contents:
-          - 19_gpt2.ipynb
-          - 20_rmsnorm_and_gates.ipynb
-          - 21_rotary.ipynb
-          - 22_smaller_caches.ipynb
-          - 23_llama.ipynb
-          - 24_latent_attention.ipynb
-          - 25_experts.ipynb
-          - 26_change_the_architecture.ipynb
+          - 21_gpt2.ipynb
+          - 22_rmsnorm_and_gates.ipynb
+          - 23_rotary.ipynb
+          - 24_smaller_caches.ipynb
+          - 25_llama.ipynb
+          - 27_latent_attention.ipynb
+          - 28_experts.ipynb
+          - 29_change_the_architecture.ipynb
       - section: Reading a source
         contents:
-          - 27_t5.ipynb
-          - 28_bart_and_marian.ipynb
-          - 29_pictures.ipynb
+          - 31_t5.ipynb
+          - 32_bart_and_marian.ipynb
+          - 33_pictures.ipynb
       - section: Training
         contents:
-          - 30_training_data.ipynb
-          - 31_training_loop.ipynb
-          - 32_from_scratch.ipynb
-          - 33_scaling.ipynb
-          - 34_fine_tuning.ipynb
-          - 35_assistant.ipynb
-          - 36_several_devices.ipynb
+          - 34_training_data.ipynb
+          - 35_training_loop.ipynb
+          - 37_from_scratch.ipynb
+          - 38_scaling.ipynb
+          - 39_fine_tuning.ipynb
+          - 40_assistant.ipynb
+          - 41_several_devices.ipynb
       - section: Speed
         contents:
-          - 37_where_time_goes.ipynb
-          - 38_attention_in_tiles.ipynb
-          - 39_faster_products.ipynb
-          - 40_quantisation.ipynb
-          - 41_replaying_a_step.ipynb
-          - 42_many_texts_at_once.ipynb
+          - 42_where_time_goes.ipynb
+          - 43_attention_in_tiles.ipynb
+          - 44_faster_products.ipynb
+          - 45_quantisation.ipynb
+          - 46_replaying_a_step.ipynb
+          - 47_many_texts_at_once.ipynb
       - section: A model of your own
         contents:
-          - 43_pretraining.ipynb
-          - 44_conversation.ipynb
+          - 48_pretraining.ipynb
+          - 49_conversation.ipynb
       - section: Guides
         contents:
           - guides/generate.ipynb

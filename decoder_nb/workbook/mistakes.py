@@ -335,24 +335,24 @@ _DECODING: Passages = {
 
 # %% ../../nbs/library/workbook/mistakes.ipynb #0fbfa034
 _TODAY: Passages = {
-    ("21_rotary", "One pair of features"): {
+    ("23_rotary", "One pair of features"): {
         "clockwise": "The pairs turn clockwise. The minus sign belongs in the first "
         "half: a * cos - b * sin.",
         "no_minus": "Both halves add, which is no turn. The first is a * cos - b * sin.",
         "turned_in_place": "The second half is computed from the new first half. Both "
         "need the old a and b.",
     },
-    ("21_rotary", "Many pairs: RoPE"): {
+    ("23_rotary", "Many pairs: RoPE"): {
         "speeds_rising": "Later pairs turn faster. The power of theta is negative.",
         "speeds_halved": "The power of theta is -i / d_head. It should be twice that.",
         "theta_ignored": "Theta is 10,000, and not the one that was asked for.",
     },
-    ("21_rotary", "RoPE in attention"): {
+    ("23_rotary", "RoPE in attention"): {
         "keys_unturned": "Only the queries are turned. Turn the keys too, before they "
         "go into the cache.",
         "values_turned": "The values are turned. Turn only queries and keys.",
     },
-    ("21_rotary", "The usual mistakes"): {
+    ("23_rotary", "The usual mistakes"): {
         "neighbours_paired": "Neighbouring features are paired. Here a feature's partner "
         "is in the other half of the head.",
         "queries_from_zero": "The queries are turned as if the text began with them. They "
@@ -360,17 +360,17 @@ _TODAY: Passages = {
         "turned_again": "The cached keys are turned again. Turn only the new ones, and "
         "then join them on.",
     },
-    ("22_smaller_caches", "Grouped-query attention (GQA)"): {
+    ("24_smaller_caches", "Grouped-query attention (GQA)"): {
         "copies_cached": "The cache holds a copy of the keys for every query head, which "
         "saves nothing. Keep n_kv_heads.",
         "one_group": "Every head uses the first keys and values. Head h uses those "
         "numbered h // group.",
     },
-    ("22_smaller_caches", "The usual mistake"): {
+    ("24_smaller_caches", "The usual mistake"): {
         "groups_dealt": "The keys are dealt to the heads in turn, as by `repeat`. "
         "Neighbouring heads share: use `repeat_interleave`.",
     },
-    ("25_experts", "The router: top-k gating"): {
+    ("28_experts", "The router: top-k gating"): {
         "scores_as_shares": "The gate values are raw scores, with no softmax.",
         "shares_short": "The gate values do not sum to 1. Divide by their sum.",
         "shares_flattened": "Softmax is taken twice, which evens the gates out. Take it "
@@ -379,7 +379,7 @@ _TODAY: Passages = {
         "stream_added": "x is added to the result. That is the block's job.",
         "all_experts": "Every expert's answer is used. Keep only the chosen ones.",
     },
-    ("25_experts", "Running only the chosen"): {
+    ("28_experts", "Running only the chosen"): {
         "no_shares": "The experts' answers are not weighted by their gate values.",
         "overwritten": "Each expert's answer replaces the one before. Add them up.",
     },
