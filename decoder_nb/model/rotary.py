@@ -11,22 +11,27 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .keywords import PositionTerms, Scaling
+from .keywords import PositionTerms, Scaling, Yarn
+from .yarn import yarn_speeds
 
 # %% ../../nbs/23_rotary.ipynb #7925be34
 class Rotary(nn.Module):
     "Rotary positions, with feature i paired with feature i + d_head / 2."
 
     def __init__(
-        self, d_head: int, theta: float = 10000.0, scaling: Scaling | None = None
+        self,
+        d_head: int,
+        theta: float = 10000.0,  # a larger one makes the slow pairs slower
+        scaling: Scaling | None = None,  # for `stretch`
+        yarn: Yarn | None = None,  # for `yarn_speeds`, which is half of YaRN
     ) -> None:
-        "A larger `theta` makes the slow pairs slower. `scaling` is for `stretch`."
         super().__init__()
         if d_head % 2:
             raise ValueError(f"Rotary positions turn pairs, but d_head={d_head} is odd.")
         self.d_head = d_head
         self.theta = theta
         self.scaling = scaling
+        self.yarn = yarn
 
     def speeds(self, device: torch.device | None = None) -> Tensor:
         "Radians for each position. Not a buffer, which `.to(torch.bfloat16)` would round."
@@ -34,6 +39,8 @@ class Rotary(nn.Module):
         speeds = 1 / self.theta ** (pairs / self.d_head)
         if self.scaling:
             speeds = stretch(speeds, **self.scaling)
+        if self.yarn:
+            speeds = yarn_speeds(speeds, self.theta, **self.yarn)
         return speeds
 
     def forward(

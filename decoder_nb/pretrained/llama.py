@@ -6,11 +6,13 @@
 __all__ = ['BLOCK', 'NAMES', 'llama', 'mistral', 'rotary_options']
 
 # %% ../../nbs/library/pretrained/llama.ipynb #de043dbf
+import math
 from dataclasses import replace
 from typing import Any
 
 from ..model.gpt import Config
 from .recipe import Recipe, activation, prefixed, require
+from .sizes import LONGEST_CONTEXT
 
 # %% ../../nbs/library/pretrained/llama.ipynb #3957cf30
 BLOCK = {
@@ -53,6 +55,8 @@ def llama(settings: dict[str, Any]) -> Recipe:
             "dropout": settings.get("attention_dropout", 0.0),
         },
     )
+    if _rope_kind(settings) == "yarn":
+        config = _with_yarn(config, settings)
     spellings = {r"^(?=(embed_tokens|layers|norm)\.)": "model."}
     return Recipe(config, NAMES, ignored=r"rotary_emb\.inv_freq$", spellings=spellings)
 
@@ -66,26 +70,94 @@ def mistral(settings: dict[str, Any]) -> Recipe:
     return replace(recipe, config=replace(recipe.config, window=window))
 
 # %% ../../nbs/library/pretrained/llama.ipynb #f66a02fa
+def _rope(settings: dict[str, Any]) -> dict[str, Any]:
+    return settings.get("rope_scaling") or settings.get("rope_parameters") or {}
+
+
+def _rope_kind(settings: dict[str, Any]) -> str:
+    rope = _rope(settings)
+    return rope.get("rope_type") or rope.get("type") or "default"
+
+
+def _original_context(settings: dict[str, Any]) -> int | None:
+    "The length that the model was trained on before any scaling, if the config says."
+    key = "original_max_position_embeddings"
+    return settings.get(key) or _rope(settings).get(key)
+
+
+def _theta(settings: dict[str, Any]) -> float:
+    theta = _rope(settings).get("rope_theta") or settings.get("rope_theta") or 10000.0
+    newer = (settings.get("rope_parameters") or {}).get("rope_theta")
+    if newer and newer != theta:
+        raise ValueError(
+            f"config.json has rope_scaling, which hides rope_theta={newer} in "
+            "rope_parameters. Move the scaling into rope_parameters."
+        )
+    return theta
+
+
 def rotary_options(settings: dict[str, Any]) -> dict[str, Any]:
-    "The arguments of `Rotary`, from either spelling of a config."
-    rope = settings.get("rope_scaling") or settings.get("rope_parameters") or {}
+    "The arguments of `Rotary`, from either spelling of a config, but for YaRN's."
+    rope, kind = _rope(settings), _rope_kind(settings)
     require(settings | rope, partial_rotary_factor=1.0, rope_interleaved=False)
-    options = {"theta": rope.get("rope_theta") or settings.get("rope_theta") or 10000.0}
-    kind = rope.get("rope_type") or rope.get("type") or "default"
+    options: dict[str, Any] = {"theta": _theta(settings)}
     if kind == "linear":
         options["scaling"] = {"factor": rope["factor"]}
     elif kind == "llama3":
-        key = "original_max_position_embeddings"
         options["scaling"] = {
             "factor": rope["factor"],
-            "context": settings.get(key)
-            or rope.get(key)
-            or settings["max_position_embeddings"],
+            "context": _original_context(settings) or settings["max_position_embeddings"],
             "few_turns": rope["low_freq_factor"],
             "many_turns": rope["high_freq_factor"],
         }
-    elif kind != "default":
+    elif kind not in ("default", "yarn"):
         raise ValueError(
-            f"The setting rope_type={kind!r} is not supported: only linear or llama3."
+            f"The setting rope_type={kind!r} is not supported: only linear, llama3 or yarn."
         )
+    elif kind == "default" and rope.get("factor") not in (None, 1):
+        raise ValueError("RoPE has a factor, but no rope_type that scales, such as yarn.")
     return options
+
+# %% ../../nbs/library/pretrained/llama.ipynb #b1022626
+def _attention_factor(rope: dict[str, Any], factor: float) -> float:
+    "What YaRN multiplies queries and keys by."
+    if rope.get("attention_factor") is not None:
+        return rope["attention_factor"]
+    growth = 0.1 * math.log(factor)
+    if rope.get("mscale") and rope.get("mscale_all_dim"):  # DeepSeek's spelling
+        return (1 + growth * rope["mscale"]) / (1 + growth * rope["mscale_all_dim"])
+    return 1 + growth
+
+
+def _check_range(name: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise ValueError(f"With YaRN, {name}={value} must be from {least} to {most:,}.")
+
+
+def _with_yarn(config: Config, settings: dict[str, Any]) -> Config:
+    rope, original = _rope(settings), _original_context(settings)
+    max_len = config.max_len or 2048
+    context, factor = original or max_len, rope["factor"]
+    if factor is None:
+        factor = max_len / context
+    _check_range("factor", factor, 1, LONGEST_CONTEXT // context)
+    _check_range("rope_theta", config.position_options["theta"], 2, math.inf)
+    multiplier = _attention_factor(rope, factor)
+    _check_range("attention_factor", multiplier, 0.01, 100)
+    yarn = {
+        "factor": factor,
+        "context": context,
+        "few_turns": rope.get("beta_slow") or 1,
+        "many_turns": rope.get("beta_fast") or 32,
+        "rounded": bool(rope.get("truncate", True)),
+    }
+    if original is not None:  # otherwise `max_len` may be the stretched length already
+        max_len = max(max_len, int(factor * original))
+    d_head = config.attention_options["d_head"] or config.d_model // config.n_heads
+    scale = multiplier**2 / math.sqrt(d_head)
+    return replace(
+        config,
+        max_len=max_len,
+        position_options=config.position_options | {"yarn": yarn},
+        attention_options=config.attention_options | {"scale": scale},
+    )

@@ -27,15 +27,18 @@ _WIDTHS = """vocab_size decoder_vocab_size n_embd d_model hidden_size n_inner d_
 _LIMITS = dict.fromkeys(_LAYERS.split(), MOST_LAYERS) | dict.fromkeys(
     _WIDTHS.split(), WIDEST
 )
-_LIMITS |= dict.fromkeys(["n_positions", "max_position_embeddings"], LONGEST_CONTEXT)
+_CONTEXTS = "n_positions max_position_embeddings original_max_position_embeddings"
+_LIMITS |= dict.fromkeys(_CONTEXTS.split(), LONGEST_CONTEXT)
 _NUMBERS = ("_eps", "_epsilon", "dropout", "_pdrop", "dropout_rate", "theta", "_factor")
+_ROPE_NUMBERS = ("factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim")
 _FLAGS: tuple[str, ...] = (
     "tie_word_embeddings",
     "scale_embedding",
     "scale_attn_weights",
     "_bias",
+    "norm_topk_prob",
+    "truncate",
 )
-_FLAGS += ("norm_topk_prob",)
 _SECTIONS = "encoder decoder rope_scaling rope_parameters"
 
 
@@ -51,7 +54,7 @@ def check_settings(settings: dict[str, Any]) -> None:
         elif key in _LIMITS:
             if type(value) is not int or not 1 <= value <= _LIMITS[key]:
                 wanted = f"a whole number from 1 to the limit of {_LIMITS[key]:,}"
-        elif key.endswith(_NUMBERS) or key == "factor":
+        elif key.endswith(_NUMBERS) or key in _ROPE_NUMBERS:
             if not isinstance(value, int | float) or not 0 <= value < math.inf:
                 wanted = "a number that is not negative, without quotation marks"
         elif key.endswith(_FLAGS) and isinstance(value, str):

@@ -26,6 +26,7 @@ from decoder_nb.model import (
     gpt,
     rotary,
     window_cache,
+    yarn,
 )
 from ..model.attention import Attention
 from ..model.block import DecoderBlock
@@ -152,7 +153,7 @@ def model_agrees(model: GPT, path: Path, piece: int) -> bool:
 
 # %% ../../nbs/library/speed/probe.ipynb #f5dd5a1b
 _MODULES = [attention, block, cache, cross_attention, experts, gates, gpt, rotary]
-_MODULES += [window_cache, linear, quantize]
+_MODULES += [window_cache, yarn, linear, quantize]
 _TORCH = {layer.__name__: layer for layer in TORCH_LAYERS}
 _NEVER_IN_A_STEP = {"initialize", "next_token_loss", "quantize_layers", "quantize_int8"}
 

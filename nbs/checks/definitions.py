@@ -210,7 +210,8 @@ def save_models(folder):
         return Config(tokenizer.vocab_size, 16, 3, 4, tie_head=False, **options)
 
     modern = {"positions": "rotary", "norm": "rms", "gated": True, "n_kv_heads": 2}
-    stretched = {"position_options": {"scaling": {"factor": 2.0}}}
+    yarn = {"factor": 4.0, "context": 64}
+    stretched = {"position_options": {"scaling": {"factor": 2.0}, "yarn": yarn}}
     original = config(positions="sinusoidal", pre_norm=False)
     for name, model in {
         "gpt": GPT(config()),
