@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import json
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -85,6 +86,18 @@ def use_made_up_tales(home: Path) -> None:
     os.environ.update(TALES=str(home), TALES_TRIAL="1")
 
 
+def use_made_up_lambada(path: Path) -> None:
+    """The lesson on evaluation is tested on a few passages, unless it has the real ones."""
+    passages = [
+        f"{name} had lent the {thing} to Tom. In June he took it back to {name}"
+        for name in ("Mary", "Peter", "Hortensia", "Anna", "Bartholomew")
+        for thing in ("cat", "ladder", "boat", "book", "violin")
+    ]
+    lines = [json.dumps({"text": passage}) + "\n" for passage in passages]
+    path.write_text("".join(lines), encoding="utf-8")
+    os.environ.setdefault("LAMBADA", str(path))
+
+
 def test_here(path: Path, slow: bool, log: Path, root: Path, cell_seconds: int) -> None:
     """What `nbdev-test` does, with all that it prints sent to `log`."""
     gc.freeze()  # or every full collection walks, and so copies, all that was imported
@@ -96,6 +109,8 @@ def test_here(path: Path, slow: bool, log: Path, root: Path, cell_seconds: int) 
         os.environ["PYTHONPATH"] = str(root)
     if "TALES" in path.read_text(encoding="utf-8"):
         use_made_up_tales(log.with_name("tales"))
+    if path.stem.endswith("_evaluation"):
+        use_made_up_lambada(log.with_name("lambada.jsonl"))
     skipped = [] if slow else ["slow"]
     passed, _ = test_nb(
         path.resolve(), skipped, [], profile=False, cell_timeout=cell_seconds
