@@ -385,8 +385,205 @@ _TODAY: Passages = {
     },
 }
 
+# %% ../../nbs/library/workbook/mistakes.ipynb #a813fe92
+_TRAINING: Passages = {
+    ("34_training_data", "Which tokens count: loss masking"): {
+        "all_scored": "`scored` is ignored. A position that is not scored has no loss, "
+        "and so no gradient, and does not count in the mean.",
+        "scored_inverted": "`scored` is inverted. It is True at the positions that count.",
+        "unscored_kept": "Positions that are not scored still get a gradient. Their whole "
+        "rows are zero.",
+        "counts_unscored": "The sum is divided by the number of all positions. Count only "
+        "the scored ones.",
+    },
+    ("36_backward_pass", "Softmax, and the loss"): {
+        "not_probabilities": "The one-hot target is subtracted from something that is not "
+        "the probabilities. Take the softmax of the logits first.",
+        "gradient_negated": "The sign is wrong. The gradient is p minus the one-hot "
+        "target, and the optimiser is the one to step against it.",
+        "no_one_hot": "The target is not treated rightly. Subtract 1 from its "
+        "probability, and from no other.",
+        "only_target": "Only the target's logit gets a gradient. Every logit is in the "
+        "softmax's sum, so every one gets its p.",
+        "gradient_summed": "This is the gradient of the summed loss. For the mean, divide "
+        "by the number of scored positions.",
+        "other_divisor": "The gradient is divided by the wrong count. It is the number of "
+        "scored positions in the whole batch.",
+        "softmax_skipped": "The gradient of the weights is used as that of the scores. It "
+        "has to go back through the softmax.",
+        "diagonal_only": "The softmax's rule is p * (1 - p), as for a sigmoid. Each score "
+        "also moves the other weights of its row: subtract the row's sum of p * d_p.",
+        "no_row_mean": "The softmax's rule lacks its second term. Subtract the row's sum "
+        "of p * d_p from d_p.",
+        "unweighted_mean": "The softmax's rule subtracts the wrong mean. It is weighted "
+        "by p: the sum of p * d_p, with no further division.",
+        "mean_over_queries": "The softmax's rule adds up along the queries. A row's "
+        "weights sum to one along the keys, the last axis.",
+        "mean_added": "A sign is wrong in the softmax's rule. It is p * (d_p - the row's "
+        "mean).",
+        "p_misplaced": "In the softmax's rule, p multiplies the whole bracket: p * (d_p - "
+        "the row's mean).",
+    },
+    ("36_backward_pass", "One operation at a time"): {
+        "gradient_transposed": "A square matrix is the wrong way round, which its shape "
+        "cannot show. Rows are queries: d_p = d_out @ v.mT, d_v = p.mT @ d_out, and d_k "
+        "needs d_scores.mT, while d_q does not.",
+        "other_factor": "A product's gradient is made from the wrong tensor. Each "
+        "factor's gradient needs the other factor: k for d_q, q for d_k, and v for d_p.",
+    },
+    ("36_backward_pass", "Attention"): {
+        "backward_unscaled": "The scores' division by sqrt(d_head) is left out on the way "
+        "back. Both d_q and d_k need it.",
+        "backward_misscaled": "The scale is wrong on the way back. d_q and d_k are "
+        "divided by sqrt(d_head) once, and d_v not at all.",
+        "gradient_order": "The gradients are in the wrong order. Return d_q, d_k, d_v.",
+    },
+    ("35_training_loop", "Adam"): {
+        "average_reversed": "A moving average has its two weights swapped. The old value "
+        "gets beta, and the new one 1 - beta.",
+        "not_an_average": "A moment adds the whole of the new value. It should add 1 - "
+        "beta of it.",
+        "moments_forgotten": "A moment starts from zero at every step. Go on from the one "
+        "that you are given.",
+        "other_betas": "The betas are wrong. The first moment's is 0.9, and the second's "
+        "0.99.",
+        "not_squared": "The second moment averages the gradient, and not its square.",
+        "uncorrected": "A bias correction is missing. Divide each moment by 1 - beta ** "
+        "t, with its own beta.",
+        "step_miscounted": "The step's number is out by one. `t` is already 1 at the "
+        "first step.",
+        "other_correction": "The bias correction has the wrong form. Divide each moment "
+        "by 1 - beta ** t.",
+        "old_moments": "The moments that were given are used or returned as they came. "
+        "Update them first.",
+        "corrected_kept": "The corrected moments are returned, so the next step would "
+        "correct them again. Keep the plain averages.",
+        "moments_swapped": "The moments are returned in the wrong order. Return p, m, v.",
+        "no_momentum": "The step follows the gradient itself. It should follow the first "
+        "moment.",
+        "no_moment_root": "The step is divided by the second moment, and not by its "
+        "square root.",
+        "eps_under_root": "Adam's epsilon is under the square root, as a norm's is. Here "
+        "it is added after the root.",
+        "zero_by_zero": "There is no epsilon, so a gradient of zero gives 0/0.",
+        "uphill": "The step goes uphill. Subtract it from the parameter.",
+        "no_decay": "There is no weight decay.",
+        "decay_in_gradient": "The weight decay is added to the gradient, so it goes "
+        "through the moments. That is Adam; AdamW applies it to the parameter directly.",
+        "decay_without_rate": "The weight decay is not multiplied by the learning rate.",
+        "decay_after_step": "The weight decay shrinks the parameter after the step. It is "
+        "taken from the parameter as it was given.",
+        "other_decay": "The weight decay has the wrong form. Subtract lr * weight_decay * "
+        "p.",
+    },
+    ("35_training_loop", "The loop"): {
+        "clipped_apart": "Each tensor is clipped by its own norm, which changes the "
+        "gradient's direction. There is one norm, of them all together.",
+        "entries_clamped": "Each entry is clamped, which changes the gradient's "
+        "direction. Scale them all by one factor.",
+        "norm_squared": "The sum of the squares is used as the norm. Take its square root.",
+        "norms_added": "The tensors' norms are added or averaged. It is their squares "
+        "that add up.",
+        "one_tensors_norm": "One tensor's norm is used for all. Add up the squares of "
+        "every tensor.",
+        "not_l2": "This is not the L2 norm, which is the root of the sum of all the "
+        "entries' squares.",
+        "always_rescaled": "A small gradient is scaled up to the limit. Leave it alone "
+        "unless its norm is over.",
+        "never_clipped": "The gradients come back unchanged. Is the scaled result kept?",
+        "comparison_reversed": "Small gradients are scaled up, and large ones left alone. "
+        "The factor is the smaller of 1 and max_norm / norm.",
+        "ratio_inverted": "The factor is upside down. It is max_norm / norm.",
+        "limit_of_one": "A large gradient is scaled to a norm of 1, and not to `max_norm`.",
+    },
+}
+
+# %% ../../nbs/library/workbook/mistakes.ipynb #d2d4d4ca
+_TUNING: Passages = {
+    ("39_fine_tuning", "Two thin matrices"): {
+        "adapter_unscaled": "The adapter's output is not scaled. Multiply it by alpha / "
+        "rank.",
+        "other_lora_scale": "The adapter's output has the wrong factor. It is added once, "
+        "times alpha / rank.",
+        "wrong_rank": "The rank is read from the wrong axis. It is the size that `a` and "
+        "`b` share.",
+        "adapter_in_series": "The adapter reads the layer's output. Both read `x`, side "
+        "by side.",
+        "adapter_bent": "There is an activation between `a` and `b`. With none, the "
+        "adapter can be merged into the weights.",
+        "base_lost": "The frozen layer's output is missing. The adapter's is added to it.",
+        "base_scaled": "The scale multiplies the frozen layer's output or its bias. It "
+        "belongs to the adapter alone.",
+    },
+    ("40_assistant", "Preferences: DPO"): {
+        "no_reference": "The reference model is left out. Each reply's log-ratio is its "
+        "log-likelihood minus the reference's.",
+        "margin_reversed": "The margin is the wrong way round, and rewards the rejected "
+        "reply. It is the chosen one's log-ratio minus the rejected one's.",
+        "margin_signs": "A sign in the margin is wrong. It is (chosen - ref_chosen) - "
+        "(rejected - ref_rejected).",
+        "no_rejected": "The rejected reply is left out. The margin is the difference of "
+        "two log-ratios.",
+        "not_log_ratios": "The inputs are logarithms already. A log-ratio is their "
+        "difference, with no division and no exp.",
+        "no_beta": "Beta is not used. It multiplies the margin.",
+        "beta_misplaced": "Beta is in the wrong place. It multiplies the whole margin, "
+        "inside the sigmoid.",
+        "dpo_sign": "The sign is wrong. The loss is minus the logarithm of the sigmoid.",
+        "no_log_sigmoid": "The logarithm or the sigmoid is missing. A pair's loss is "
+        "-log(sigmoid(beta * margin)).",
+        "sigmoid_underflows": "The sigmoid of a very negative margin underflows to 0 "
+        "before its logarithm is taken. Use F.logsigmoid.",
+        "margins_averaged": "The margins are averaged before the sigmoid. Each pair has a "
+        "loss of its own.",
+        "pairs_not_averaged": "The pairs' losses are not averaged. Return their mean.",
+    },
+    ("40_assistant", "Checkable rewards: GRPO"): {
+        "across_questions": "A reply is compared with replies to other questions. Its "
+        "group is its own row, along axis 1.",
+        "whole_batch": "The mean or the standard deviation is taken over the whole batch. "
+        "Each question's group has its own.",
+        "no_baseline": "The group's mean is not subtracted, so every reply with a reward "
+        "is pushed up.",
+        "advantage_negated": "The sign is wrong. A reply that beats its group's mean has "
+        "a positive advantage.",
+        "not_standardised": "There is no division by the group's standard deviation.",
+        "by_variance": "The division is by the variance. It should be by the standard "
+        "deviation.",
+        "population_std": "The standard deviation divides by n. Here it is PyTorch's "
+        "default, which divides by n - 1.",
+        "equal_rewards": "A group whose rewards are all equal gives 0/0. Add 1e-4 to the "
+        "standard deviation.",
+        "guard_differs": "The guard against 0/0 is not the one asked for. Add 1e-4 to the "
+        "standard deviation, outside its root.",
+        "advantage_bracket": "A bracket is missing. It is (reward - mean) / (std + 1e-4).",
+    },
+    ("43_attention_in_tiles", "The online softmax"): {
+        "tiles_best": "The new best is this tile's alone. Keep the larger of that and the "
+        "old best.",
+        "shared_best": "One best is shared by all the queries, so a row far below it "
+        "underflows. Take each row's own.",
+        "old_best": "The old best is returned, though the sums are now measured against "
+        "the new one.",
+        "other_shrink": "The old sums are multiplied by the wrong factor. It is exp(old "
+        "best - new best), which is at most 1.",
+        "other_base": "The tile's weights are not measured against the new best. They are "
+        "exp(score - new best).",
+        "new_part_shrunk": "The tile's own part is shrunk. Only what came before needs "
+        "that.",
+        "sums_replaced": "A sum is replaced by this tile's part. Add that to what came "
+        "before.",
+        "divided_early": "There is a division by a total too soon. The state holds plain "
+        "sums, and they are divided once, after the last tile.",
+    },
+    ("43_attention_in_tiles", "The usual mistake"): {
+        "never_shrunk": "An old sum is not shrunk when the best rises. Both `total` and "
+        "`mixed` need it, by a factor that is found before `best` is replaced.",
+    },
+}
+
 # %% ../../nbs/library/workbook/mistakes.ipynb #ebbe3b69
-PASSAGES = _ATTENTION | _MODEL | _DECODING | _TODAY
+PASSAGES = _ATTENTION | _MODEL | _DECODING | _TODAY | _TRAINING | _TUNING
 
 
 def explain(slip: str) -> str:

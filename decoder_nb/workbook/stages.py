@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import answers
+from . import answers, training_answers
 from .answers import Slip, Weights
 
 # %% ../../nbs/library/workbook/stages.ipynb #fdf70a31
@@ -375,7 +375,99 @@ _FIFTH_NOTEBOOK = [
         ],
     ),
 ]
-STAGES = {
-    stage.answer.__name__: stage
-    for stage in _FIRST_NOTEBOOK + _SECOND_NOTEBOOK + _THIRD_AND_FOURTH + _FIFTH_NOTEBOOK
-}
+
+# %% ../../nbs/library/workbook/stages.ipynb #8fe0e7e2
+def _logits(batch: int, time: int, size: float = 1) -> tuple:
+    scored = torch.arange(time) >= torch.arange(1, batch + 1)[:, None]  # after a prompt
+    return size * _x(batch, time, 7), _ids(batch, time), scored
+
+
+def _step(shape: tuple[int, ...], t: int, size: float = 1) -> tuple:
+    g, m, v = size * (_x(*shape) + 0.05), size * _x(*shape), (size * (_x(*shape) + 3)) ** 2
+    if t == 1:
+        m, v = torch.zeros(2, *shape)
+    return _x(*shape) + 0.05, g, m, v, t, 0.1, 0.5
+
+
+def _grads(size: float, max_norm: float) -> tuple:
+    shapes = {"bias": (3,), "weight": (3, 3), "scale": (2,)}
+    return {name: size * _x(*shape) for name, shape in shapes.items()}, max_norm
+
+
+def _adapter(d_in: int, rank: int, d_out: int, alpha: float) -> tuple:
+    return _x(1, 2, d_in), _layer(d_in, d_out), _x(d_in, rank), _x(rank, d_out), alpha
+
+
+def _pairs(n_pairs: int, beta: float) -> tuple:
+    return *(2 * _x(4, n_pairs) - 10), beta
+
+
+def _tile(n_queries: int, n_keys: int, best: float, size: float = 1) -> tuple:
+    "`best` is about the largest score before this tile, or minus infinity at the first."
+    total, mixed = 1 + _x(n_queries, 1).abs(), _x(n_queries, 2)
+    if best == -torch.inf:
+        total, mixed = 0 * total, 0 * mixed
+    state = best + _x(n_queries, 1) / 2, total, mixed
+    return state, size * _x(n_queries, n_keys), _x(n_keys, 2)
+
+# %% ../../nbs/library/workbook/stages.ipynb #c2976ccb
+_SIXTH_NOTEBOOK = [
+    Stage(
+        training_answers.cross_entropy_gradient,
+        lambda: [_logits(1, 3), _logits(2, 4), _logits(3, 6), _logits(1, 3, size=200)],
+    ),
+    Stage(
+        training_answers.attention_backward,
+        lambda: [
+            tuple(_x(4, *shape)) for shape in [(1, 1, 2, 2), (1, 1, 3, 3), (2, 3, 5, 6)]
+        ],
+    ),
+    Stage(
+        training_answers.adamw,
+        lambda: [
+            *[_step((2,), t) for t in (1, 2)],
+            _step((2, 3), 7),
+            _step((3,), 1, size=1e-5),
+            _step((2,), 1, size=0),
+        ],
+    ),
+    Stage(
+        training_answers.clip_gradients,
+        lambda: [_grads(2, 1.0), _grads(0.1, 1.0), _grads(3, 2.5), _grads(0.8, 5.0)],
+    ),
+    Stage(
+        training_answers.lora,
+        lambda: [_adapter(3, 2, 3, 6.0), _adapter(5, 3, 4, 2.0), _adapter(2, 1, 3, 4.0)],
+    ),
+    Stage(
+        training_answers.dpo_loss,
+        lambda: [
+            _pairs(2, 0.5),
+            _pairs(5, 0.1),
+            (*torch.tensor([[-900.0], [-10.0], [-20.0], [-30.0]]), 0.5),
+        ],
+    ),
+    Stage(
+        training_answers.advantages,
+        lambda: [
+            (torch.tensor([[0.0, 1.0, 0.0], [1.0, 1.0, 0.0], [2.0, 0.5, 1.0]]),),
+            (_x(2, 5),),
+            (torch.tensor([[1.0, 1.0], [0.0, 1.0]]),),
+            (torch.tensor([[0.0, 0.001], [0.0, 1.0]]),),
+        ],
+    ),
+    Stage(
+        training_answers.online_softmax,
+        lambda: [
+            _tile(1, 2, best=-2),
+            _tile(2, 2, best=3),
+            _tile(2, 2, best=-2),
+            _tile(5, 3, best=0.5),
+            _tile(2, 3, best=-torch.inf),
+            _tile(2, 3, best=90, size=200),
+        ],
+    ),
+]
+_NOTEBOOKS = [_FIRST_NOTEBOOK, _SECOND_NOTEBOOK, _THIRD_AND_FOURTH, _FIFTH_NOTEBOOK]
+_NOTEBOOKS += [_SIXTH_NOTEBOOK]
+STAGES = {stage.answer.__name__: stage for stages in _NOTEBOOKS for stage in stages}
