@@ -48,8 +48,10 @@ website:
           - 14_generation_loop.ipynb
           - 15_beam_search.ipynb
           - 16_scoring.ipynb
+          - 17_evaluation.ipynb
           - 18_speculation.ipynb
           - 19_constrained_output.ipynb
+          - 20_thinking.ipynb
       - section: The workbook
         contents:
           - workbook/index.ipynb
@@ -58,6 +60,7 @@ website:
           - workbook/3_decoding.ipynb
           - workbook/4_gpt2.ipynb
           - workbook/5_today.ipynb
+          - workbook/6_training.ipynb
       - section: From GPT-2 to today
         contents:
           - 21_gpt2.ipynb
@@ -65,9 +68,11 @@ website:
           - 23_rotary.ipynb
           - 24_smaller_caches.ipynb
           - 25_llama.ipynb
+          - 26_long_contexts.ipynb
           - 27_latent_attention.ipynb
           - 28_experts.ipynb
           - 29_change_the_architecture.ipynb
+          - 30_hybrid_layers.ipynb
       - section: Reading a source
         contents:
           - 31_t5.ipynb
@@ -77,6 +82,7 @@ website:
         contents:
           - 34_training_data.ipynb
           - 35_training_loop.ipynb
+          - 36_backward_pass.ipynb
           - 37_from_scratch.ipynb
           - 38_scaling.ipynb
           - 39_fine_tuning.ipynb
