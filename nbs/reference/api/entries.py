@@ -83,9 +83,10 @@ def script(example):
 
 def links(thing, lesson):
     source = re.search(r"nbs/(\S+\.ipynb)", inspect.getsource(inspect.getmodule(thing)))[1]
-    [path] = BOOK.glob(f"{lesson:02}_*.ipynb")
+    [path] = BOOK.glob(f"[0-9][0-9]_{lesson}.ipynb")
     place = source + "#in-the-library" * source[0].isdigit()
-    return f"[Source](../../{place}) · explained in [chapter {lesson}](../../{path.name})"
+    number = int(path.name[:2])
+    return f"[Source](../../{place}) · explained in [chapter {number}](../../{path.name})"
 
 
 def describe(name, lesson):
