@@ -60,7 +60,8 @@ class Reporter:
 
     def add_bits(self, row: dict[str, float]) -> None:
         if "validation_loss" in row:
-            row["bits_per_byte"] = row["validation_loss"] * self.factor
+            loss = row.get("next_token_loss", row["validation_loss"])
+            row["bits_per_byte"] = loss * self.factor
 
     def __call__(self, model: Model, row: dict[str, float]) -> object:
         self.add_bits(row)

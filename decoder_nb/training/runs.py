@@ -189,6 +189,9 @@ class Run:
             | {k: v for k, v in zip(_METRICS, row, strict=True) if not math.isnan(v)}
             for step, row in enumerate(self.saved["history"]().tolist(), 1)
         ]
+        if "next_token_loss" in self.saved:
+            for step, value in self.saved["next_token_loss"]().tolist():
+                history[int(step) - 1]["next_token_loss"] = value
         with self.best.in_place(history):
             self._check_model_is_own(out)
         return history
@@ -261,6 +264,10 @@ class Run:
                     tensors[f"{kind}.{name}"] = team.whole(value).cpu()
         rows = [[record.get(key, math.nan) for key in _METRICS] for record in history]
         tensors["history"] = torch.tensor(rows, dtype=torch.float64)
+        compared = [record for record in history if "next_token_loss" in record]
+        if compared:
+            rows = [[record["step"], record["next_token_loss"]] for record in compared]
+            tensors["next_token_loss"] = torch.tensor(rows, dtype=torch.float64)
         if team.rank == 0:
             with staged(folder.path) as stage:  # alone, so that nothing can hold it up
                 write_tensors(stage / STATE_FILE, tensors, run=self.state.as_json())
