@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..decoding.loop import Completion
 from decoder_nb.files.fields import (
     PROMPT_FORMS,
     REPLIES,
@@ -44,7 +45,6 @@ from ..text.chats import ChatOptions, as_chat, chat_options, check_reply
 from decoder_nb.text.prompts import (
     Batching,
     Parts,
-    Written,
     check_characters,
     prompt_length,
     read_prompt,
@@ -127,10 +127,10 @@ def _check_template(lm: Parts, path: Path, rows: Iterable[Row]) -> None:
 
 
 def _doubt(
-    lm: Parts, options: ChatOptions, chat: Chat, written: Written, name: str
+    lm: Parts, options: ChatOptions, chat: Chat, reply: Completion, name: str
 ) -> None:
     try:
-        check_reply(lm, options, read_prompt(lm, chat), written.completion, name)
+        check_reply(lm, options, read_prompt(lm, chat), reply, name)
     except TooLong as error:  # its line says "length", and the other rows go on
         warnings.warn(str(error), stacklevel=1)
 
@@ -172,14 +172,13 @@ def write_tasks(
     for first in range(0, len(tasks), size):
         group = slice(first, first + size)
         results = write_all(lm, list(prompts[group]), resolved, batching, first)
-        for task, prompt, written in zip(
+        for task, prompt, [written] in zip(
             tasks[group], prompts[group], results, strict=True
         ):
             if for_chat and isinstance(prompt, Chat):
                 name = f"The reply to {path.name}, line {task.row.line}"
                 _doubt(lm, for_chat, prompt, written, name)
-            reason = written.completion.finish_reason
-            yield _result(task, output=written.text, finish_reason=reason)
+            yield _result(task, output=written.text, finish_reason=written.finish_reason)
 
 # %% ../../nbs/library/cli/batches.ipynb #3f3df43d
 _ANY_REPLY = [name for replies in REPLIES.values() for name in replies]

@@ -64,7 +64,7 @@ def chat(
     lm, options = load_with_flags(model, flags)
     options |= for_template
     opening = [] if system is None else [{"role": "system", "content": system}]
-    conversation = lm.conversation(opening, **options)
+    conversation = lm.conversation(opening, forget=True, **options)
     if message is not None:
         return show(conversation.stream(message))
     at_terminal = sys.stdin.isatty()
@@ -78,13 +78,19 @@ def chat(
             check_text(line.removesuffix("\n"), "The message")
             line = line.lstrip("\ufeff").strip()
             if line == "/reset":
-                conversation = lm.conversation(opening, **options)
+                conversation = lm.conversation(opening, forget=True, **options)
             elif line:
+                n_expected = len(conversation.messages) + 2
                 show(conversation.stream(line))
+                if n_lost := n_expected - len(conversation.messages):
+                    report(f"The context was full: forgot the oldest {n_lost} messages.")
         except (KeyboardInterrupt, ValueError) as error:
             if not at_terminal:  # a script must not go on as if it had been answered
                 raise
-            report(f"{error} Type /reset to start afresh.") if error.args else print()
+            if error.args:
+                report(error)
+            else:
+                print()
 
 # %% ../../nbs/library/cli/writing.ipynb #5576c7be
 def _write_batch(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .loop import Completion, Stepper
+from .loop import Alternatives, Completion, Stepper, alternatives
 from .options import Options
 from .picking import best_few
 from .rules import Rules
@@ -38,6 +38,7 @@ class Candidate(NamedTuple):
     token: int
     total: float  # the beam's score with this token, after the rules
     log_prob: float  # the model's own, for this token
+    top: Alternatives  # after this beam, if they were asked for
 
 
 def _best_candidates(
@@ -55,9 +56,15 @@ def _best_candidates(
     n_best = options.num_beams * max(2, 1 + len(rules.end_tokens))
     best, columns = best_few(totals, min(n_best, totals.shape[1]))
     own = log_probs.view(n_prompts, -1).gather(1, columns)
-    fields = (columns // vocab_size, columns % vocab_size, best, own)
-    by_prompt = zip(*(field.tolist() for field in fields), strict=True)
-    return [list(map(Candidate, *lists)) for lists in by_prompt]
+    tops = alternatives(log_probs, options.top_log_probs)
+    candidates: list[list[Candidate]] = [[] for _ in range(n_prompts)]
+    for p, ranked in enumerate(candidates):
+        found = zip(columns[p].tolist(), best[p].tolist(), own[p].tolist(), strict=True)
+        for column, total, log_prob in found:
+            beam, token = divmod(column, vocab_size)
+            top = tops[p * options.num_beams + beam]
+            ranked.append(Candidate(beam, token, total, log_prob, top))
+    return candidates
 
 
 def beam_search(step: Stepper, rules: Rules) -> list[list[Completion]]:
@@ -108,10 +115,12 @@ def _extend(
     n_beams = len(beams)
     live: list[Completion] = []
     origins = []
-    for rank, (b, token, total, log_prob) in enumerate(ranked):
+    for rank, (b, token, total, log_prob, top) in enumerate(ranked):
         if not total > -torch.inf or len(live) == n_beams:
             break
         text = Completion([*beams[b].tokens, token], [*beams[b].log_probs, log_prob], total)
+        if top:
+            text.top_log_probs = [*beams[b].top_log_probs, top]
         reason = rules.ending(row, text.tokens)
         if reason is None:
             live.append(text)

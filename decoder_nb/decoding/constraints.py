@@ -249,14 +249,15 @@ def reporting_faults(
     last: list[list[Completion]] = []
     for last in steps:
         yield last
-    for i, [done] in enumerate(last):
+    for i, completions in enumerate(last):
         which = f"Output {places[i] + 1}" if places else "The output"
-        if done.finish_reason == "length":
-            cut = f"was cut at {len(done.tokens)} tokens, before it was complete"
-            message = f"{which} {cut}. Raise max_new_tokens."
-        elif fault := constraint.fault(prompts[i], done.tokens):
-            done.finish_reason = "invalid"
-            message = f"{which} is not valid: {fault}"
-        else:
-            continue
-        warnings.warn_explicit(message, CutShort, "decoder_nb", lineno=0, registry={})
+        for done in completions:
+            if done.finish_reason == "length":
+                cut = f"was cut at {len(done.tokens)} tokens, before it was complete"
+                message = f"{which} {cut}. Raise max_new_tokens."
+            elif fault := constraint.fault(prompts[i], done.tokens):
+                done.finish_reason = "invalid"
+                message = f"{which} is not valid: {fault}"
+            else:
+                continue
+            warnings.warn_explicit(message, CutShort, "decoder_nb", lineno=0, registry={})

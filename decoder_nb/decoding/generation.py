@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Prompts', 'Steps', 'start_tokens', 'encode_sources', 'search', 'generate_detailed', 'generate', 'stream_tokens',
-           'only_one', 'complete', 'new_tokens']
+           'only_one', 'complete', 'n_tokens_in', 'new_tokens']
 
 # %% ../../nbs/library/decoding/generation.ipynb #e17db2aa
 from collections import deque
@@ -72,8 +72,9 @@ def search(
     rules = Rules(options, rows, decoder.config, places)
     longest = max(request.limit for request in rules.requests)
     if longest == 0:
-        nothing = [Completion(finish_reason="length")] * options.num_return_sequences
-        steps: Steps = iter([[list(nothing) for _ in rows]])
+        n_each = options.num_return_sequences
+        nothing = [Completion(finish_reason="length") for _ in range(len(rows) * n_each)]
+        steps = _by_prompt(iter([nothing]), n_each)
     else:
         if options.speculates:
             _check_speculation(model, len(rows), options.assistant_model)
@@ -207,9 +208,12 @@ def stream_tokens(
 
 
 def only_one(options: dict[str, Any]) -> dict[str, Any]:
-    "`options`, for a call that returns a single result for each prompt."
+    "`options`, for a call that returns a single, bare result for each prompt."
+    how = "use generate_detailed, or a pipeline's generate or chat with details=True."
     if options.get("num_return_sequences") not in (None, 1):
-        raise ValueError("For several results from one prompt, use generate_detailed.")
+        raise ValueError(f"For several results from one prompt, {how}")
+    if options.get("top_log_probs"):
+        raise ValueError(f"For top_log_probs, {how}")
     return options | {"num_return_sequences": 1}
 
 
@@ -222,7 +226,17 @@ def complete(
 ) -> list[list[Completion]]:
     "Run a `search` to its end."
     steps = search(model, prompts, memory, options, places=places, is_streamed=False)
-    return deque(steps, maxlen=1).pop()
+    results = deque(steps, maxlen=1).pop()
+    for prompt, completions in zip(prompts, results, strict=True):
+        for completion in completions:
+            completion.n_prompt_tokens = n_tokens_in(prompt)
+    return results
+
+
+def n_tokens_in(prompt: Any) -> int:
+    "The length of a prompt. A picture has no tokens."
+    is_picture = isinstance(prompt, Tensor) and prompt.ndim > 1
+    return 0 if is_picture else len(prompt)
 
 
 def new_tokens(steps: Steps) -> Iterator[int]:

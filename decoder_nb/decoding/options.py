@@ -58,7 +58,10 @@ class Options:
     # True stops once enough beams have ended; "never" waits until none can win
     early_stopping: bool | str = False
     renormalize_logits: bool = False  # make a beam's scores sum to 1 again after the rules
-    num_return_sequences: int = 1  # for `generate_detailed`, with beams or sampling
+
+    # For `generate_detailed`, and for `details=True`.
+    num_return_sequences: int = 1  # how many samples, or how many of the beams
+    top_log_probs: int = 0  # keep this many of the likeliest tokens at each step
 
     # Steering.
     repetition_penalty: float = 1.0  # above 1 discourages tokens that have appeared
@@ -115,6 +118,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "num_beams": (Integral, 1, 1024),
     "length_penalty": (Real, -20, 20),
     "num_return_sequences": (Integral, 1, 1024),
+    "top_log_probs": (Integral, 0, 1024),
     "repetition_penalty": (Real, 0.001, math.inf),
     "no_repeat_ngram_size": (Integral, 0, math.inf),
     "num_assistant_tokens": (Integral, 1, 64),
@@ -178,6 +182,7 @@ _ELSEWHERE = {
     "max_tokens": "max_new_tokens",
     "min_tokens": "min_new_tokens",
     "n": "num_return_sequences",
+    "logprobs": "top_log_probs",
     "format": "json_schema",
     "response_format": "json_schema",
     "guided_json": "json_schema",

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .loop import Completion, Stepper
+from .loop import Completion, Stepper, alternatives
 from .rules import Rules
 
 # %% ../../nbs/library/decoding/speculation.ipynb #19036f56
@@ -99,7 +99,9 @@ def speculate(
         for logits, guess in zip(all_logits, [*guesses, None], strict=True):
             adjusted = rules.adjust(step.ids[:, :length], logits, [0])
             token = check_guess(adjusted, guess, rules)
-            text.add(token, float(logits.log_softmax(dim=-1)[0, token]))
+            log_probs = logits.log_softmax(dim=-1)
+            [top] = alternatives(log_probs, rules.options.top_log_probs)
+            text.add(token, float(log_probs[0, token]), top)
             text.finish_reason = rules.ending(0, text.tokens)
             if guess is None or token != guess.token or text.finish_reason:
                 break

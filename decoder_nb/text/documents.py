@@ -30,7 +30,6 @@ from decoder_nb.text.layout import (
 from decoder_nb.text.prompts import (
     Batching,
     Parts,
-    Written,
     batches_by_length,
     read_prompt,
     text_options,
@@ -95,7 +94,7 @@ class Job:
                     [stretches[i] for i in rows], [places[i] for i in rows]
                 )
                 for i, result in zip(rows, results, strict=True):
-                    self._doubt(stretches[i], result.completion)
+                    self._doubt(stretches[i], result)
                     written[i] = result.text
                 bar.update(len(batch))
                 bar.clear()  # the caller may be about to print
@@ -107,16 +106,17 @@ class Job:
                 bar.refresh()
         yield from ((stretch, "") for stretch in stretches[n_sent:])
 
-    def _write(self, stretches: list[Stretch], places: list[int]) -> list[Written]:
+    def _write(self, stretches: list[Stretch], places: list[int]) -> list[Completion]:
         "A result for each, with lengths that suit its own source."
 
         def write(rows: list[int], **changes: Any) -> None:
             options = replace(self.options, search=replace(self.options.search, **changes))
             prompts = [self.prefix + stretches[i].prose for i in rows]
             batch = write_batch(self.lm, prompts, [places[i] for i in rows], options)
-            results.update(zip(rows, batch, strict=True))
+            for i, [done] in zip(rows, batch, strict=True):
+                results[i] = done
 
-        results: dict[int, Written] = {}
+        results: dict[int, Completion] = {}
         sizes = [len(self.source(stretch)) for stretch in stretches]
         leasts = [self.least(size) for size in sizes]
         unknown = self.lm.tokenizer.unknown_target
@@ -127,14 +127,14 @@ class Job:
             rows = [i for i, own in enumerate(leasts) if own == least]
             write(rows, min_new_tokens=least, suppress_tokens=others)
         for i, size in enumerate(sizes):
-            if unknown in barred and unknown in results[i].completion.tokens:
+            if unknown in barred and unknown in results[i].tokens:
                 warnings.warn(
                     f"{self.name('Output', stretches[i].number)}: the model lacks a "
                     "character that it wanted, and chose other words. Check them.",
                     stacklevel=self.caller_depth,
                 )
                 write([i], min_new_tokens=leasts[i])
-            done, most = results[i].completion, self._most(size)
+            done, most = results[i], self._most(size)
             if done.finish_reason == "length" and most > len(done.tokens):
                 write([i], min_new_tokens=leasts[i], max_new_tokens=most)
         return [results[i] for i in range(len(stretches))]

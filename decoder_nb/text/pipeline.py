@@ -7,13 +7,13 @@ __all__ = ['Pipeline', 'load']
 
 # %% ../../nbs/library/text/pipeline.ipynb #0487c422
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, overload
 
 import tokenizers
 import torch
 
-from ..decoding.generation import new_tokens, search
+from ..decoding.loop import Completion
 from ..decoding.scoring import perplexity
 from ..files.messages import Messages
 from ..model.encoder_decoder import Model, decoder_of, reader_of
@@ -35,17 +35,16 @@ from ..speed.compiled import compile_step
 from ..speed.paths import speed_up
 from ..speed.quantize import quantize_int8, quantize_layers
 from .answers import score_answers
-from .chats import replies_to
+from .chats import chat_options, replies_to, stream_reply
 from .conversation import Conversation
 from .documents import summarize_texts, translate_texts
 from decoder_nb.text.prompts import (
     Batching,
     check_prompts,
-    read_prompt,
-    text_before,
     text_options,
     write_all,
 )
+from .streams import Stream, texts_of
 
 # %% ../../nbs/library/text/pipeline.ipynb #2a5be0a4
 class Pipeline:
@@ -73,6 +72,8 @@ class Pipeline:
         self.model, self.tokenizer, self.image_processor = model, tokenizer, image_processor
 
     @overload
+    def generate(self, prompt: Any, *, details: Literal[True], **options: Any) -> Any: ...
+    @overload
     def generate(self, prompt: Picture, **options: Any) -> str: ...
     @overload
     def generate(
@@ -85,32 +86,49 @@ class Pipeline:
         *,
         batch_size: int = 16,  # how many of a list are written at once
         progress: bool = False,  # show a bar on standard error
+        details: bool = False,  # give a `Completion` in place of each text
         **options: Any,  # these win over the checkpoint's settings
-    ) -> str | list[str]:  # the new text alone; for a list, a list
+    ) -> str | Completion | list[Any]:  # the new text alone; for a list, a list
         """Continue a text, or describe a picture.
+
+        With `details` and `num_return_sequences`, each prompt gets a list of completions.
 
         Raises ValueError for an unknown or impossible option, or a text beyond the context,
         and TypeError for an input of the wrong kind.
         """
-        resolved = text_options(self.model, self.tokenizer, options)
+        resolved = text_options(self.model, self.tokenizer, options, details=details)
         check_prompts(self, _listed(prompt))
         results = write_all(self, _listed(prompt), resolved, Batching(batch_size, progress))
-        return _like(prompt, [written.text for written in results])
+        return _like(prompt, [_as_asked(texts, details, options) for texts in results])
 
+    @overload
+    def stream(
+        self, prompt: Picture | Messages, *, details: Literal[True], **options: Any
+    ) -> Iterator[Completion]: ...
+    @overload
+    def stream(self, prompt: Picture | Messages, **options: Any) -> Iterator[str]: ...
     def stream(
         self,
-        prompt: Picture,  # a text, or a picture
+        prompt: Picture | Messages,  # a text, a picture, or a list of messages
+        *,
+        details: bool = False,  # give each piece as a `Completion`; the last says why
         **options: Any,  # these win over the checkpoint's settings
-    ) -> Iterator[str]:  # pieces, which join up to the result of `generate`
-        """`generate` for one prompt, as it is written. With beams, all arrives at the end.
+    ) -> Iterator[str] | Iterator[Completion]:  # pieces, which join up to the whole
+        """`generate` or `chat`, for one prompt, as it is written.
 
-        Raises ValueError for an unknown or impossible option, or a text beyond the context.
+        With beams, all arrives at the end. To stop it, stop asking for pieces.
+
+        Raises ValueError for an unknown or impossible option, or a text beyond the context,
+        and for messages whatever `chat` does.
         """
-        resolved = text_options(self.model, self.tokenizer, options)
-        check_prompts(self, [prompt])
-        inputs = read_prompt(self, prompt)
-        tokens = new_tokens(search(self.model, [inputs], None, resolved.search))
-        return resolved.speller.stream(text_before(self.model, inputs), tokens)
+        if _is_messages(prompt):
+            pieces = stream_reply(
+                self, _listed(prompt), chat_options(self, options, details)
+            )
+        else:
+            resolved = text_options(self.model, self.tokenizer, options, details=details)
+            pieces = Stream(self, prompt, resolved).pieces()
+        return pieces if details else texts_of(pieces)
 
     @overload
     def translate(
@@ -173,11 +191,11 @@ class Pipeline:
         )
 
     @overload
+    def chat(self, messages: Any, *, details: Literal[True], **options: Any) -> Any: ...
+    @overload
     def chat(self, messages: Messages, **options: Any) -> str: ...
-
     @overload
     def chat(self, messages: Sequence[Messages], **options: Any) -> list[str]: ...
-
     def chat(
         self,
         # a list of messages, or a list of such lists
@@ -185,13 +203,15 @@ class Pipeline:
         *,
         batch_size: int = 16,  # how many of a list are written at once
         progress: bool = False,  # show a bar on standard error
+        details: bool = False,  # give a `Completion` in place of each text
         **options: Any,  # these win over the checkpoint's settings
-    ) -> str | list[str]:  # the new text; for several conversations, a list
+    ) -> str | Completion | list[Any]:  # the new text; for several conversations, a list
         """The assistant's reply to a conversation.
 
         A message has a `role` and a `content`, which is a string or a list of text parts;
         one with `tool_calls` needs none. A final message from the assistant is continued.
         Only the template opens and closes turns: a special token's spelling stays text.
+        With `details` and `num_return_sequences`, each gets a list of completions.
 
         Raises ValueError for a model with no chat template, a message that is malformed or
         that the template would drop, an unknown option, or a reply that meets the end of
@@ -199,20 +219,27 @@ class Pipeline:
         """
         is_many = _is_list(messages) and len(messages) > 0 and _is_list(messages[0])
         conversations: Any = messages if is_many else [messages]
-        replies = replies_to(self, conversations, options, Batching(batch_size, progress))
+        resolved = chat_options(self, options, details)
+        results = replies_to(self, conversations, resolved, Batching(batch_size, progress))
+        replies = [_as_asked(texts, details, options) for texts in results]
         return replies if is_many else replies[0]
 
     def conversation(
         self,
         messages: Messages = (),  # what has been said already, such as a system message
+        *,
+        forget: bool = False,  # drop the oldest turns when the context is full
         **options: Any,  # for every turn
     ) -> Conversation:  # with `send` and `stream`
         """Begin a chat that keeps its history, and reads each turn only once.
 
+        It forgets whole turns, several at a time, and never the system messages that it
+        begins with. A turn that is too long by itself is still refused.
+
         Raises ValueError for a model with no chat template, a malformed message, or an
         unknown option.
         """
-        return Conversation(self.model, self.tokenizer, messages, **options)
+        return Conversation(self.model, self.tokenizer, messages, forget=forget, **options)
 
     @overload
     def score(self, prompt: Any, continuation: str, **variables: Any) -> float: ...
@@ -290,6 +317,19 @@ class Pipeline:
 
 def _is_list(given: Any) -> bool:
     return isinstance(given, list | tuple)
+
+
+def _is_messages(given: Any) -> bool:
+    return _is_list(given) and any(isinstance(item, Mapping) for item in given)
+
+
+def _as_asked(completions: list[Completion], details: bool, options: dict[str, Any]) -> Any:
+    "One prompt's result. Its form depends on what was asked for, and not on how many."
+    if not details:
+        return completions[0].text
+    if options.get("num_return_sequences") is None:
+        return completions[0]
+    return completions
 
 
 def _listed(one_or_many: Any) -> list[Any]:

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAX_CHARACTERS_PER_TOKEN', 'TOKENS_PER_ROW', 'Parts', 'read_prompt', 'check_characters', 'text_before', 'TextOptions',
-           'text_options', 'Batching', 'batches_by_length', 'prompt_length', 'check_prompts', 'each', 'Written',
-           'write_batch', 'write_all']
+           'text_options', 'Batching', 'batches_by_length', 'prompt_length', 'check_prompts', 'each', 'write_batch',
+           'write_all']
 
 # %% ../../nbs/library/text/prompts.ipynb #d7822bb3
 from collections.abc import Callable, Iterator, Sequence
@@ -47,7 +47,7 @@ def read_prompt(lm: Parts, prompt: Any) -> Any:
     if isinstance(text, list | dict):
         raise TypeError(
             f"This model reads text, not {type(text).__name__}. "
-            "For messages, use chat or conversation."
+            "For a list of messages, use chat, stream or conversation."
         )
     if not isinstance(text, str):
         raise TypeError(f"This model reads text, not {type(text).__name__}.")
@@ -93,9 +93,11 @@ def text_options(
     tokenizer: Tokenizer,
     call: dict[str, Any],
     task_settings: dict[str, Any] | None = None,
+    details: bool = False,  # whether the caller gets completions, and not bare texts
 ) -> TextOptions:
     "The options of a `call`, over those of its task and of the model."
-    settings, call = model.generation_settings | (task_settings or {}), only_one(call)
+    settings = model.generation_settings | (task_settings or {})
+    call = {"num_return_sequences": 1} | call if details else only_one(call)
     given = call.pop("stop_strings", settings.pop("stop_strings", None))
     asked = {name: call.pop(name) for name in CONSTRAINTS if name in call}
     options = resolve_options(settings, call, decoder_of(model).config.vocab_size)
@@ -144,8 +146,10 @@ class Batching:
             raise ValueError(f"batch_size must be at least 1, not {self.size!r}.")
 
     def size_for(self, options: TextOptions) -> int:
-        "Speculation takes one text at a time."
-        return 1 if options.search.speculates else self.size
+        "How many prompts to take at once. Each sample counts as one."
+        if options.search.speculates:
+            return 1
+        return max(1, self.size // options.search.num_return_sequences)
 
 
 def batches_by_length(lengths: Sequence[int], batch_size: int) -> Iterator[list[int]]:
@@ -186,26 +190,20 @@ def each(read: Callable[[Any], Any], inputs: Sequence[Any]) -> list[Any]:
     return results
 
 # %% ../../nbs/library/text/prompts.ipynb #d83ed6d1
-@dataclass(frozen=True)
-class Written:
-    "What the model wrote for one prompt."
-
-    text: str
-    completion: Completion  # the tokens that spell it, and why they end
-
-
 def write_batch(
     lm: Parts, prompts: Sequence[Any], places: Sequence[int], options: TextOptions
-) -> Iterator[Written]:
-    "Write for all of these prompts at once."
+) -> list[list[Completion]]:
+    "Write for all of these prompts at once. Each completion has its text."
     inputs = [read_prompt(lm, prompt) for prompt in prompts]
     opens_turn = [isinstance(prompt, Chat) and not prompt.is_begun for prompt in prompts]
     search = for_replies(options.search, compress(inputs, opens_turn))
-    completions = complete(lm.model, inputs, None, search, places)
-    for is_new_text, ids, [done] in zip(opens_turn, inputs, completions, strict=True):
+    results = complete(lm.model, inputs, None, search, places)
+    for is_new_text, ids, completions in zip(opens_turn, inputs, results, strict=True):
         before = [] if is_new_text else text_before(lm.model, ids)
-        tokens = [token for token in done.tokens if token != options.closing]
-        yield Written(options.speller.text(before, tokens), done)
+        for done in completions:
+            tokens = [token for token in done.tokens if token != options.closing]
+            done.text = options.speller.text(before, tokens)
+    return results
 
 
 def write_all(
@@ -214,12 +212,12 @@ def write_all(
     options: TextOptions,
     batching: Batching,
     first: int = 0,  # the place of the first prompt, in a longer list
-) -> list[Written]:
+) -> list[list[Completion]]:
     "Write for any number of prompts, a batch at a time."
     from tqdm import tqdm
 
     lengths = each(lambda prompt: prompt_length(lm, prompt, options.search), prompts)
-    results: dict[int, Written] = {}
+    results: dict[int, list[Completion]] = {}
     with tqdm(total=len(prompts), unit="input", disable=not batching.progress) as bar:
         for rows in batches_by_length(lengths, batching.size_for(options)):
             # Read again, so that only one batch of pictures is in memory at a time.

@@ -39,7 +39,7 @@ METHODS = {
     "EncoderDecoder": "encode forward new_cache",
     "Pipeline": "generate stream chat conversation translate summarize "
     "score token_log_probs perplexity save",
-    "Conversation": "send stream",
+    "Conversation": "n_tokens send stream",
     "Tokenizer": "encode decode pieces vocab_size",
     "Recording": "attention cross_attention hidden",
     "Page": "save",
