@@ -106,7 +106,9 @@ website:
           - guides/translate.ipynb
           - guides/pictures.ipynb
           - guides/json.ipynb
+          - guides/app.ipynb
           - guides/score.ipynb
+          - guides/inside.ipynb
           - guides/own_model.ipynb
           - guides/train.ipynb
           - guides/finetune.ipynb
@@ -129,6 +131,7 @@ website:
               - reference/api/training.ipynb
               - reference/api/speed.ipynb
               - reference/api/inside.ipynb
+              - reference/api/harness.ipynb
               - reference/api/workbook.ipynb
           - reference/commands.ipynb
           - reference/families.ipynb
@@ -157,6 +160,8 @@ website:
             contents: "library/speed/*.ipynb"
           - section: cli
             contents: "library/cli/*.ipynb"
+          - section: harness
+            contents: "library/harness/*.ipynb"
           - section: workbook
             contents: "library/workbook/*.ipynb"
           - section: top level

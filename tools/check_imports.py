@@ -27,6 +27,7 @@ MAY_IMPORT = {
     "explore": {"model", "decoding", "plots"},
     "training": {"model", "files", "decoding", "pretrained", "plots"},
     "text": {"model", "files", "decoding", "pretrained", "speed"},
+    "harness": {"model", "decoding", "pretrained", "text", "manual"},
     "workbook": {"decoding", "pretrained", "manual"},
     "cli": {"model", "files", "decoding", "pretrained", "speed"}
     | {"text", "training", "workbook"},

@@ -9,15 +9,16 @@ from pathlib import Path
 from IPython.display import Markdown
 
 import decoder_nb
+from decoder_nb import harness, workbook
 from decoder_nb.manual import ENTRIES, PAGES
-from decoder_nb.workbook import check
 
 BOOK = Path(__file__).resolve().parents[2]
+ELSEWHERE = {"HarnessModel": harness, "check": workbook}  # not in `decoder_nb` itself
 
 
 def find(name):
     """The function or class of that name. A property is found as its function."""
-    thing = check if name == "check" else reduce(getattr, name.split("."), decoder_nb)
+    thing = reduce(getattr, name.split("."), ELSEWHERE.get(name, decoder_nb))
     return getattr(thing, "fget", thing)
 
 
