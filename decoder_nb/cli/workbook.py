@@ -9,6 +9,8 @@ __all__ = ['workbook', 'grade']
 from pathlib import Path
 from typing import Annotated
 
+from .console import report
+
 # %% ../../nbs/library/cli/workbook.ipynb #a56eb551
 def workbook(
     folder: str,  # where the notebooks go; files that are there already are kept
@@ -21,16 +23,36 @@ def workbook(
 
 
 def grade(
-    files: Annotated[str, {"nargs": "+"}],  # finished notebooks of the workbook
+    files: Annotated[
+        str, {"nargs": "+"}
+    ],  # a class's folder, or students' folders or notebooks
     csv: bool = False,  # print CSV, with a column for each stage
-    timeout: float = 120,  # the seconds that each notebook may take
+    timeout: float = 120,  # the seconds that each notebook's cells may take
+    stages: str | None = None,  # a .py file that adds your own stages, with add_stage
+    only: str | None = None,  # what was set, such as 1_attention,gelu; else what was begun
 ) -> None:
-    "Check finished workbooks. This runs the notebooks' code, with your rights."
+    "Mark students' workbooks. This runs the notebooks' code, with your rights."
     if not 0 < timeout < float("inf"):
         raise ValueError(f"--timeout is a number of seconds above 0, not {timeout}.")
     from tqdm import tqdm
 
-    from decoder_nb.workbook import grading
+    from decoder_nb.workbook import course, marks
+    from decoder_nb.workbook.grading import Grader
+    from decoder_nb.workbook.hand_ins import find_hand_ins
+    from decoder_nb.workbook.stages import BOOK_STAGES, NOTEBOOKS
 
-    grades = [grading.grade(f, timeout) for f in tqdm(files, leave=False, disable=None)]
-    print(grading.as_csv(grades) if csv else grading.as_table(grades), end="")
+    own = {} if stages is None else course.read_stages(Path(stages))
+    asked = BOOK_STAGES | own if only is None else course.named_stages(only, own)
+    paths = [Path(file) for file in files]
+    grader = Grader(asked, timeout)
+    hand_ins = tqdm(find_hand_ins(paths), leave=False, disable=None)
+    grades = [grader.grade(hand_in) for hand_in in hand_ins]
+
+    counted = list(asked)
+    begun = course.begun_notebooks(grades, paths)
+    if only is None and (begun or own):
+        counted = [stage for name in begun for stage in NOTEBOOKS[name]] + list(own)
+        if len({*begun.values()}) > 1:  # some may have run ahead of what was set
+            counts = ", ".join(f"{name} by {n}" for name, n in begun.items())
+            report(f"Counting all that was begun: {counts}. To choose, use --only.")
+    print((marks.as_csv if csv else marks.as_table)(grades, counted), end="")

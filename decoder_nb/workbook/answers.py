@@ -32,7 +32,7 @@ class Slip:
         self.made = made
         self.met: dict[str, bool] = {}
 
-    def __call__(self, right: Any = False, **wrong: Any) -> Any:
+    def __call__(self, right: Any = False, /, **wrong: Any) -> Any:
         self.met |= dict.fromkeys(wrong, True)
         return next((wrong[name] for name in self.made if name in wrong), right)
 

@@ -13,7 +13,8 @@ from decoder_nb import harness, workbook
 from decoder_nb.manual import ENTRIES, PAGES
 
 BOOK = Path(__file__).resolve().parents[2]
-ELSEWHERE = {"HarnessModel": harness, "check": workbook}  # not in `decoder_nb` itself
+# Not in `decoder_nb` itself.
+ELSEWHERE = {"HarnessModel": harness, "check": workbook, "add_stage": workbook}
 
 
 def find(name):
