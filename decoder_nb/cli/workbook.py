@@ -42,7 +42,9 @@ def grade(
     from decoder_nb.workbook.stages import BOOK_STAGES, NOTEBOOKS
 
     own = {} if stages is None else course.read_stages(Path(stages))
-    asked = BOOK_STAGES | own if only is None else course.named_stages(only, own)
+    asked = BOOK_STAGES | own
+    if only is not None:
+        asked = course.named_stages(only, own)
     paths = [Path(file) for file in files]
     grader = Grader(asked, timeout)
     hand_ins = tqdm(find_hand_ins(paths), leave=False, disable=None)
@@ -52,7 +54,7 @@ def grade(
     begun = course.begun_notebooks(grades, paths)
     if only is None and (begun or own):
         counted = [stage for name in begun for stage in NOTEBOOKS[name]] + list(own)
-        if len({*begun.values()}) > 1:  # some may have run ahead of what was set
+        if len(begun) > 1 and len(grades) > 1:  # some may have run ahead of what was set
             counts = ", ".join(f"{name} by {n}" for name, n in begun.items())
             report(f"Counting all that was begun: {counts}. To choose, use --only.")
     print((marks.as_csv if csv else marks.as_table)(grades, counted), end="")

@@ -37,8 +37,9 @@ def read_stages(file: Path) -> dict[str, Stage]:
 
 def named_stages(only: str, own: dict[str, Stage]) -> dict[str, Stage]:
     "Those of a list of notebooks and stages. All of `own` count, unless it names some."
-    known, stages = BOOK_STAGES | own, {}
-    for name in only.replace(",", " ").split() or [only]:
+    known = BOOK_STAGES | own
+    stages = {}
+    for name in map(str.strip, only.split(",")):
         if name in known:
             stages[name] = known[name]
         elif notebook := workbook_name(Path(name)):
@@ -46,15 +47,19 @@ def named_stages(only: str, own: dict[str, Stage]) -> dict[str, Stage]:
         else:
             choices = ", ".join([*NOTEBOOKS, *known])
             raise ValueError(f"--only has no {name!r}. Choose from: {choices}.")
-    return stages if stages.keys() & own.keys() else stages | own
+    if not any(name in own for name in stages):
+        stages |= own
+    return stages
 
 # %% ../../nbs/library/workbook/course.ipynb #d936d3c1
 def has_begun(grade: Grade, notebook: str) -> bool:
     verdicts = [grade.verdicts.get(stage) for stage in NOTEBOOKS[notebook]]
     if "pass" in verdicts:
         return True
-    copies = [path for path in grade.hand_in.notebooks if workbook_name(path) == notebook]
-    return "fail" in verdicts and not all(map(is_untouched, copies))
+    return "fail" in verdicts and any(
+        workbook_name(path) == notebook and not is_untouched(path)
+        for path in grade.hand_in.notebooks
+    )
 
 
 def begun_notebooks(grades: list[Grade], paths: list[Path]) -> dict[str, int]:

@@ -8,8 +8,9 @@ __all__ = ['code_cells', 'workbook_name', 'is_untouched', 'HandIn', 'find_hand_i
 # %% ../../nbs/library/workbook/hand_ins.ipynb #563eb06e
 import os
 import warnings
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import nbformat
@@ -21,7 +22,8 @@ from .stages import NOTEBOOKS
 def code_cells(path: Path) -> dict[int, str]:
     "The code of a notebook, by each cell's number."
     try:
-        cells = nbformat.reads(path.read_text("utf-8-sig"), as_version=4).cells
+        with warnings.catch_warnings(action="ignore"):  # of cells that lack an id, say
+            cells = nbformat.reads(path.read_text("utf-8-sig"), as_version=4).cells
         return {i: c.source for i, c in enumerate(cells, 1) if c.cell_type == "code"}
     except OSError as error:
         raise ValueError(f"{path.name} cannot be read: {error.strerror}") from error
@@ -42,11 +44,15 @@ def is_untouched(path: Path) -> bool:
     except ValueError:
         return False
 
-# %% ../../nbs/library/workbook/hand_ins.ipynb #78dca757
+# %% ../../nbs/library/workbook/hand_ins.ipynb #30cf738d
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")
+
+
 @dataclass
 class HandIn:
     name: str  # of the file or folder
     notebooks: list[Path]
+    doubts: list[str] = field(default_factory=list)
 
 
 def _is_notebook(path: Path) -> bool:
@@ -64,33 +70,62 @@ def _whole_folder(folder: Path) -> HandIn:
     for parent, folders, names in os.walk(folder):
         folders[:] = _visible(folders)
         files += [Path(parent, name) for name in _visible(names)]
-    return HandIn(str(folder), [path for path in files if _is_notebook(path)])
+    hand_in = HandIn(str(folder), [path for path in files if _is_notebook(path)])
+    for path in files:
+        name = path.name.lower()
+        if name.endswith(_ARCHIVES) or ".ipynb." in name:
+            hand_in.doubts.append(f"{path.name} was not opened")
+    if not hand_in.notebooks:
+        hand_in.doubts.append("no notebook was handed in")
+    written = Counter(path.name for path in hand_in.notebooks if not is_untouched(path))
+    for name, count in written.items():
+        if count > 1:
+            hand_in.doubts.append(f"{count} copies of {name} were taken for one student's")
+    return hand_in
 
-
+# %% ../../nbs/library/workbook/hand_ins.ipynb #d1da05eb
 def _of_files(files: list[Path]) -> list[HandIn]:
     groups: dict[Path, list[Path]] = {}
     for path in files:
-        groups.setdefault(path.parent if workbook_name(path) else path, []).append(path)
-    return [
-        HandIn(str(group[0] if len(group) == 1 else shared), group)
-        for shared, group in groups.items()
-    ]
+        owner = path.parent if workbook_name(path) else path
+        groups.setdefault(owner, []).append(path)
+    hand_ins = []
+    for owner, group in groups.items():
+        name = owner if len(group) > 1 else group[0]
+        hand_ins.append(HandIn(str(name), group))
+    return hand_ins
+
+
+def _is_one_workbook(notebooks: list[Path], subfolders: list[HandIn]) -> bool:
+    "Whether a folder that holds these is one student's."
+    if any(subfolder.notebooks for subfolder in subfolders):
+        return False
+    if not notebooks:
+        return not subfolders
+    named = [path for path in notebooks if workbook_name(path)]
+    if named == notebooks:
+        return True
+    # A class's loose notebooks may lie beside one that was not renamed, or beside blanks.
+    return len(named) > 1 and not all(map(is_untouched, named))
 
 
 def _of_folder(folder: Path) -> list[HandIn]:
     inside = [folder / name for name in _visible(os.listdir(folder))]
-    students = [_whole_folder(path) for path in inside if path.is_dir()]
+    subfolders = [_whole_folder(path) for path in inside if path.is_dir()]
     files = [path for path in inside if not path.is_dir()]
     notebooks = [path for path in files if _is_notebook(path)]
-    if all(map(workbook_name, notebooks)) and not any(s.notebooks for s in students):
-        if notebooks or not students:
-            return [_whole_folder(folder)]  # one student's own
+    if _is_one_workbook(notebooks, subfolders):
+        return [_whole_folder(folder)]
     if others := [path.name for path in files if not _is_notebook(path)]:
         warnings.warn(f"Not notebooks, so not graded: {others} in {folder}.", stacklevel=1)
-    return students + _of_files(notebooks)
+    if len(subfolders) == 1 and not notebooks:
+        return _of_folder(Path(subfolders[0].name))
+    return subfolders + _of_files(notebooks)
 
 
 def find_hand_ins(paths: list[Path]) -> list[HandIn]:
     "The students in these folders, and then those of these files."
+    if not any(path.exists() for path in paths):
+        raise FileNotFoundError(f"There is no file or folder {paths[0]}.")
     found = [student for path in paths if path.is_dir() for student in _of_folder(path)]
     return found + _of_files([path for path in paths if not path.is_dir()])

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from .answers import Slip
-from .comparing import differences, fault, is_changed
+from .comparing import as_plain, differences, fault, is_changed
 from .showing import shorten_chain, show
 from .stages import Stage, is_blank
 
@@ -51,7 +51,10 @@ def outcome(fn: Callable, *inputs: Any) -> Any:
         return error
 
 # %% ../../nbs/library/workbook/judging.ipynb #79570157
-def _diagnose(stage: Stage, trials: list[Trial], n_most: int) -> tuple[str, ...]:
+_MOST_TO_PAIR = 60  # a block has more mistakes than this, and too many pairs to try
+
+
+def _diagnose(stage: Stage, trials: list[Trial], in_pairs: bool) -> tuple[str, ...]:
     "The fewest known mistakes that give each input's outcome."
 
     def matches(slips: tuple[str, ...], any_nan: bool) -> bool:
@@ -61,15 +64,18 @@ def _diagnose(stage: Stage, trials: list[Trial], n_most: int) -> tuple[str, ...]
             known = outcome(stage.answer, Slip(*slips), *map(copy, given))
             if fault(got, known, leeway):
                 return False
-            is_telling |= bool(fault(right, known, leeway))
+            if any_nan:
+                is_telling |= bool(fault(right, known, leeway))
+            else:
+                is_telling |= bool(fault(known, right, leeway))
         return is_telling
 
     chances = Slip()
     rights = [stage.answer(chances, *map(copy, given)) for given, _ in trials]
-    if len(chances.met) > 60:  # rotary attention, or a block: too many pairs to try
-        n_most = 1
-    passes = [(1, False), (1, True), (2, False)]
-    for n, any_nan in passes[: n_most + 1]:
+    passes = [(1, False), (1, True)]  # how many mistakes at once, and `any_nan`
+    if in_pairs and len(chances.met) <= _MOST_TO_PAIR:
+        passes.append((2, False))
+    for n, any_nan in passes:
         for slips in combinations(chances.met, n):
             if any_nan and slips[0].startswith("clamped"):
                 continue  # its NaN is no hidden row, but part of what identifies it
@@ -97,17 +103,16 @@ def _describe(stage: Stage, failed: list[Trial], passed: list[Trial]) -> Asserti
         lines.append(stage.explain(got.known_slip))
     elif only_raises:
         # Many mistakes raise alike, so with no wrong values to go by, a match is a guess.
-        slips = _diagnose(stage, failed + passed, n_most=1) if passed else ()
+        slips = _diagnose(stage, failed + passed, in_pairs=False) if passed else ()
         lines += [f"Perhaps this: {stage.explain(slip)}" for slip in slips]
         lines.append(_example(stage, given))
-    elif slips := _diagnose(stage, failed + passed, n_most=2):
+    elif slips := _diagnose(stage, failed + passed, in_pairs=True):
         lines += map(stage.explain, slips)
     else:
         if not isinstance(got, Exception):
             # Say where it differs too, since a large result is not printed.
             lines = list(islice(differences(got, right, stage.leeway), 2))
-        results = {} if isinstance(right, dict) else {"yours": got, "right": right}
-        lines.append(_example(stage, given, **results))
+        lines.append(_example(stage, given, yours=got, right=right))
     return _failure("\n".join(lines), given, got)
 
 
@@ -125,7 +130,7 @@ def judge(stage: Stage, fn: Callable[..., Any]) -> AssertionError | None:
     with repeatably(stage.with_gradients):
         for given in inputs_of(stage):
             copies = deepcopy(given)
-            got = outcome(stage.ask, fn, *copies)
+            got = as_plain(outcome(stage.ask, fn, *copies))
             if is_blank(got):
                 unwritten = traceback.extract_tb(got.__traceback__)[-1].name
                 return _failure(f"`{unwritten}` has not been written.", given, got)

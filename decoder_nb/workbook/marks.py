@@ -16,10 +16,14 @@ def _as_text(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def _cut(text: str) -> str:
+    return _as_text(text if len(text) <= 120 else text[:120] + "...")
+
+
 def _first_of(texts: list[str]) -> str:
-    first, *more = texts or [""]
-    short = first if len(first) <= 120 else first[:120] + "..."
-    return _as_text(short) + f" (and {len(more)} more)" * bool(more)
+    if len(texts) > 1:
+        return f"{_cut(texts[0])} (and {len(texts) - 1} more)"
+    return _cut(texts[0]) if texts else ""
 
 
 def _with_verdict(grade: Grade, stages: list[str], verdict: str | None) -> list[str]:
@@ -34,7 +38,7 @@ def as_table(grades: list[Grade], stages: list[str]) -> str:
         failed = ", ".join(_with_verdict(grade, stages, "fail"))
         missing = _first_of(_with_verdict(grade, stages, None))
         name = _as_text(grade.hand_in.name)
-        rows.append([name, total, failed, missing, _first_of(grade.problems)])
+        rows.append([name, total, failed, missing, _first_of(grade.problems(stages))])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
 
@@ -47,7 +51,7 @@ def as_csv(grades: list[Grade], stages: list[str]) -> str:
     for grade in grades:
         verdicts = [grade.verdicts.get(stage, "") for stage in stages]
         row = [_as_text(grade.hand_in.name), str(verdicts.count("pass")), *verdicts]
-        row += [str(len(stages)), _first_of(grade.problems)]
+        row += [str(len(stages)), "; ".join(map(_cut, grade.problems(stages)))]
         writer.writerow(map(_no_formula, row))
     return text.getvalue()
 

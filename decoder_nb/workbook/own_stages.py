@@ -17,7 +17,7 @@ import numpy as np
 import torch
 
 from .answers import Slip
-from .comparing import Leeway, as_array, kind_of
+from .comparing import Leeway, as_array, as_plain, kind_of
 from .judging import judge, outcome, repeatably
 from .stages import BOOK_STAGES, STAGES, Stage
 
@@ -44,15 +44,8 @@ def _check_plain(value: Any, what: str) -> None:
             )
 
 # %% ../../nbs/library/workbook/own_stages.ipynb #76016512
-def _as_result(value: Any) -> Any:
-    "A Counter is a dictionary, and what `topk` returns is a tuple."
-    if isinstance(value, dict):
-        return {key: _as_result(part) for key, part in value.items()}
-    if isinstance(value, tuple):
-        return tuple(map(_as_result, value))
-    if isinstance(value, list):
-        return list(map(_as_result, value))
-    return value
+def _has_nan(value: Any) -> bool:
+    return kind_of(value) == "numbers" and bool(np.isnan(as_array(value)).any())
 
 
 def _results(reference: Callable, inputs: list[tuple]) -> list[Any]:
@@ -63,21 +56,31 @@ def _results(reference: Callable, inputs: list[tuple]) -> list[Any]:
         if isinstance(result, Exception):
             said = f"{type(result).__name__}: {result}"
             raise ValueError(f"On inputs[{i}], the reference raises {said}") from result
-        _check_plain(_as_result(result), f"The reference's result on inputs[{i}]")
-        results.append(_as_result(result))
+        results.append(as_plain(result))
+        _check_plain(results[-1], f"The reference's result on inputs[{i}]")
+        if any(map(_has_nan, _leaves(results[-1]))):
+            raise ValueError(f"The reference's result on inputs[{i}] has NaN in it.")
     if all(result is None for result in results):
         raise ValueError("The reference returns None. Is a `return` missing?")
     return results
 
 
-def _tolerance(results: list[Any]) -> float:
+def _largest(values: list[Any]) -> float:
+    "The largest size of a finite float among them."
     largest = 0.0
-    for array in map(as_array, _leaves(results)):
+    for array in map(as_array, values):
         if array.dtype.kind in "fc":
-            if np.isnan(array).any():
-                raise ValueError("The reference's result has NaN in it.")
             largest = max(largest, np.abs(array[np.isfinite(array)]).max(initial=0))
-    return 1e-4 * min(float(largest) or 1.0, 1.0)
+    return float(largest)
+
+
+def _tolerance(inputs: list[tuple], results: list[Any]) -> float:
+    tensors = [
+        leaf for leaf in _leaves(inputs) if isinstance(leaf, torch.Tensor | np.ndarray)
+    ]
+    rounding = 1e-6 * _largest(tensors)
+    size = _largest(list(_leaves(results))) or 1.0
+    return min(1e-4, max(1e-4 * size, rounding))
 
 # %% ../../nbs/library/workbook/own_stages.ipynb #41dbed6d
 def _argument_names(reference: Callable, n_arguments: int) -> tuple[str, ...]:
@@ -114,17 +117,16 @@ def add_stage(
     name: str,  # the name of the function that students write
     reference: Callable[..., Any],  # a right answer
     inputs: Sequence[Any],  # a tuple of arguments for each call, the smallest first
-    mistakes: Mapping[str, Callable[..., Any]]
-    | None = None,  # {what to say: a wrong answer}
+    mistakes: Mapping[str, Callable] | None = None,  # wrong answers, under what to say
     *,
     seconds: float = 10,  # what `grade` allows a student's function, for all the inputs
 ) -> None:
     """Add an exercise of your own, for `check` and `decoder-nb grade --stages`.
 
     Inputs and results are tensors, arrays, numbers, strings and None, or lists, tuples and
-    dictionaries of them. An input that is no tuple is the only argument. Floats must agree
-    to 1e-4, or to 1e-4 of the largest result if that is below 1. A name that was added
-    before is replaced.
+    dictionaries of them. An input that is no tuple is the only argument. Integers must be
+    equal, and floats agree to 1e-4, or to 1e-4 of the largest result if that is below 1.
+    A name that was added before is replaced.
 
     Raises ValueError if the reference raises, changes its input or draws at random; if a
     mistake is right on all the inputs, or cannot be told from another; and for the name of
@@ -151,7 +153,7 @@ def add_stage(
     stage = Stage(
         answer,
         inputs=lambda: deepcopy(calls),
-        leeway=Leeway(_tolerance(_results(reference, calls))),
+        leeway=Leeway(_tolerance(calls, _results(reference, calls))),
         seconds=seconds,
         explain=str,  # a mistake's name is its sentence
         names=_argument_names(reference, max(map(len, calls))),

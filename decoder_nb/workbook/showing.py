@@ -35,12 +35,18 @@ def show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}"
     if isinstance(value, dict):
-        return shorten("{" + ", ".join(f"{key!r}: ..." for key in value) + "}")
+        entries = (f"{key!r}: {_show_entry(part)}" for key, part in value.items())
+        return shorten("{" + ", ".join(entries) + "}")
     if isinstance(value, tuple):
         return shorten("(" + ", ".join(map(show, value)) + ")")
     if isinstance(value, list):
         return shorten("[" + ", ".join(map(show, value)) + "]")
     return shorten(getattr(value, "__name__", None) or repr(value))
+
+
+def _show_entry(value: Any) -> str:
+    "A dictionary of weights is shown by its keys alone."
+    return show(value) if isinstance(value, int | float | str | None) else "..."
 
 
 def shorten_chain(error: BaseException | None) -> None:

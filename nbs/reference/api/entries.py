@@ -85,8 +85,10 @@ def script(example):
 
 def links(thing, lesson):
     source = re.search(r"nbs/(\S+\.ipynb)", inspect.getsource(inspect.getmodule(thing)))[1]
-    [path] = BOOK.glob(f"[0-9][0-9]_{lesson}.ipynb")
     place = source + "#in-the-library" * source[0].isdigit()
+    if lesson.startswith("guides/"):
+        return f"[Source](../../{place}) · explained in [a guide](../../{lesson}.ipynb)"
+    [path] = BOOK.glob(f"[0-9][0-9]_{lesson}.ipynb")
     number = int(path.name[:2])
     return f"[Source](../../{place}) · explained in [chapter {number}](../../{path.name})"
 
