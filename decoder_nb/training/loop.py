@@ -105,8 +105,10 @@ class Loss(nn.Module):
         self.model, self.mixed_precision = model, mixed_precision
         self.function = partial(own or usual_loss)  # so that a module is not taken in
 
-    def forward(self, batch: dict[str, Tensor], is_plain: bool = False) -> Tensor:
-        function = loss_to_compare if is_plain else self.function
+    def forward(
+        self, batch: dict[str, Tensor], instead: LossFunction | None = None
+    ) -> Tensor:
+        function = instead or self.function
         # Only the products are in bfloat16. The parameters stay in float32.
         in_bfloat16 = partial(torch.autocast, batch["ids"].device.type, torch.bfloat16)
         with in_bfloat16() if self.mixed_precision else nullcontext():
@@ -147,7 +149,7 @@ def evaluate(
     data: TextData | ExampleData,
     batch_size: int,
     most: int | None = None,
-    is_plain: bool = False,  # the next-token loss, whatever the run's own
+    instead: LossFunction | None = None,  # in place of the run's loss
 ) -> float:
     "The mean loss for a token of `data`, or of `most` examples spread evenly over it."
     examples = islice(data, 0, None, -(-len(data) // most) if most else 1)
@@ -156,7 +158,7 @@ def evaluate(
     with torch.no_grad():
         while batch := list(islice(examples, batch_size)):
             n = sum(example.n_targets for example in batch)
-            total += team.module(collate(batch, team.device), is_plain).item() * n
+            total += team.module(collate(batch, team.device), instead).item() * n
             n_targets += n
     return total / n_targets
 
@@ -169,18 +171,17 @@ def validate(
     has_own_loss: bool,
 ) -> dict[str, float]:
     "What the history says of held-out data."
-    # The run's own loss goes last, so that what its hooks gather is left as it expects.
-    plain = (
-        evaluate(team, data, batch_size, most, is_plain=True) if has_own_loss else math.nan
-    )
-    measured = {"validation_loss": evaluate(team, data, batch_size, most)}
-    if not math.isfinite(measured["validation_loss"]):
+    to_compare = {}
+    if has_own_loss:  # first, so that what the run's hooks gather is of its own loss
+        usual = evaluate(team, data, batch_size, most, instead=loss_to_compare)
+        if math.isfinite(usual):
+            to_compare["next_token_loss"] = usual
+    loss = evaluate(team, data, batch_size, most)
+    if not math.isfinite(loss):
         raise FloatingPointError(
             "The validation loss is not finite. Lower the learning rate."
         )
-    if math.isfinite(plain):
-        measured["next_token_loss"] = plain
-    return measured
+    return {"validation_loss": loss} | to_compare
 
 # %% ../../nbs/library/training/loop.ipynb #01f28fdc
 def take_step(
@@ -264,7 +265,8 @@ def train(
     encoder, or is a prompt that is not scored.
 
     With a `loss` of your own, `validation_loss` is that loss. Its rows then also have
-    `next_token_loss`, the usual one on the same held-out data, to compare runs by.
+    `next_token_loss`, the usual one on the same held-out data, to compare runs by,
+    if the model gives logits from the ids alone.
 
     Raises ValueError for data or settings that do not fit, TypeError for an unknown option,
     FileExistsError if `out` holds a run and neither `resume` nor `overwrite` is given, and

@@ -91,9 +91,13 @@ def _expects_logits(model: Model) -> bool:
 
 # %% ../../nbs/library/training/losses.ipynb #12bdde8e
 def loss_to_compare(model: Any, batch: Batch) -> Tensor:
-    "The usual loss, of a model that is trained on another. NaN if it predicts no tokens."
-    ids, memory = batch["ids"], _memory(model, batch)
-    logits = model(ids) if memory is None else model(ids, memory=memory)
+    "The usual loss, of a model that is trained on another. NaN if it has none."
+    ids = batch["ids"]
+    try:
+        memory = _memory(model, batch)
+        logits = model(ids) if memory is None else model(ids, memory=memory)
+    except Exception:  # if the model is at fault, its own loss will say so
+        return torch.tensor(torch.nan)
     expected = (*ids.shape, decoder_of(model).config.vocab_size)
     if not isinstance(logits, Tensor) or logits.shape != expected:
         return torch.tensor(torch.nan)
