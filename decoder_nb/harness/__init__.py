@@ -15,7 +15,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..decoding.generation import generate
+from ..decoding.generation import complete, only_one
+from ..decoding.options import resolve_options
 from ..decoding.rules import as_list
 from ..guards import TooLong
 from .likelihoods import Candidate, in_batches, score_batch
@@ -26,7 +27,7 @@ from ..pretrained.tokenizer import Tokenizer
 from ..pretrained.transcript import chat_prompt
 from ..pretrained.turns import CUT
 from ..text.pipeline import Pipeline
-from ..text.prompts import Batching, batches_by_length
+from ..text.prompts import batches_by_length
 
 try:
     from lm_eval.api.instance import Instance
@@ -65,10 +66,13 @@ class HarnessModel(TemplateLM):
         context = decoder_of(lm.model).config.max_len
         if max_length is None:
             max_length = context or USUAL_CONTEXT
-        if not 1 <= max_length <= (context or max_length):
+        for name, size in {"batch_size": batch_size, "max_length": max_length}.items():
+            if not isinstance(size, int) or size < 1:
+                raise ValueError(f"{name} must be a whole number above 0, not {size!r}.")
+        if context is not None and max_length > context:
             raise ValueError(f"max_length={max_length} is not within the model's context.")
         self.lm = lm
-        self.batch_size = Batching(batch_size, progress=False).size
+        self.batch_size = batch_size
         self.max_length = max_length
         self._start = _special_token(lm, "bos_token")
         self._end = _special_token(lm, "eos_token")
@@ -176,16 +180,25 @@ class HarnessModel(TemplateLM):
         prompts = [self.tok_encode(context) for context, _ in asked]
         _report_cuts(sum(len(prompt) > room for prompt in prompts))
         prompts = [prompt[-room:] for prompt in prompts]
+        model = decoder_of(self.lm.model)
+        resolved = resolve_options(
+            model.generation_settings, only_one(options), model.config.vocab_size
+        )
         for rows in batches_by_length([len(prompt) for prompt in prompts], self.batch_size):
-            results = generate(self.lm.model, [prompts[row] for row in rows], **options)
-            for row, tokens in zip(rows, results, strict=True):
-                text = self.lm.tokenizer.decode(tokens)
+            # With a seed, a prompt's draws follow from its place, and not from its batch.
+            batch = [prompts[row] for row in rows]
+            results = complete(model, batch, None, resolved, places=rows)
+            for row, [completion] in zip(rows, results, strict=True):
+                text = self.lm.tokenizer.decode(completion.tokens)
                 yield row, postprocess_generated_text(text, stops, think_end_token=None)
 
     def apply_chat_template(
         self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True
     ) -> str:
-        "The harness opens no new turn only when it has begun the reply, and so do we."
+        """The prompt for a reply: a new one, or the rest of one that has been begun.
+
+        The harness sets `add_generation_prompt` by the same rule, so it is not needed.
+        """
         return chat_prompt(self.lm.tokenizer, chat_history).text.replace(CUT, "")
 
     def chat_template(self, chat_template: bool | str = False) -> str | None:

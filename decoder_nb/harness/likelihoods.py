@@ -57,6 +57,7 @@ def score_batch(model: GPT, candidates: Sequence[Candidate]) -> None:
 
         shortest = min(len(candidate.tokens) for candidate in candidates)
         n_new = min(shortest - n_scored, max(1, CHUNK // len(candidates)))
+        # The last token that was scored has not been read yet.
         unread = slice(n_scored - 1, n_scored - 1 + n_new)
         step.append(step.ids.new_tensor([c.tokens[unread] for c in candidates]))
         logits = step.logits(n_new)
