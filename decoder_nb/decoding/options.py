@@ -166,7 +166,9 @@ def _check_together(options: Options) -> None:
     if options.assistant_model is not None and options.prompt_lookup_num_tokens:
         raise ValueError("Choose one of assistant_model and prompt_lookup_num_tokens.")
     if options.speculates and max(options.num_beams, options.num_return_sequences) > 1:
-        raise ValueError("Speculation writes one text. Set num_beams=1.")
+        raise ValueError(
+            "Speculation writes one text. Leave out num_beams and num_return_sequences."
+        )
     if not options.do_sample and options.num_return_sequences > options.num_beams:
         raise ValueError("num_return_sequences needs sampling, or at least as many beams.")
 
@@ -247,6 +249,8 @@ def resolve_options(
     if "min_length" in given:
         implied["min_new_tokens"] = None
     merged = usual | settings | implied | call
+    if merged.get("max_new_tokens") is not None and "max_length" not in given:
+        merged["max_length"] = None
     if merged.get("temperature") == 0:
         merged["do_sample"] = False
     asks_to_sample = merged.get("do_sample") and (implied | call).get("do_sample")

@@ -55,6 +55,7 @@ class ChatOptions:
 
     variables: dict[str, Any]  # for the template
     text: TextOptions
+    context: int | None  # the most tokens that a prompt and its reply may take together
     has_own_limit: bool  # whether the caller said how long a reply may be
     may_fill: bool  # whether a reply that meets the context's end is cut, and not refused
     remedy: str = "Remove the oldest messages, or use a conversation with forget=True."
@@ -78,7 +79,11 @@ def chat_options(lm: Parts, call: dict[str, Any], details: bool = False) -> Chat
         given & {"max_new_tokens", "max_length"} or call.get("shrink_to_fit")
     )
     return ChatOptions(
-        variables, replace(text, closing=closing), has_own_limit, may_fill=has_own_limit
+        variables,
+        replace(text, closing=closing),
+        decoder_of(lm.model).config.max_len,
+        has_own_limit,
+        may_fill=has_own_limit,
     )
 
 # %% ../../nbs/library/text/chats.ipynb #a71e434c
@@ -88,11 +93,11 @@ def check_reply(
     "Say so if a reply did not come to its end."
     if reply.finish_reason != "length":
         return
-    context = decoder_of(lm.model).config.max_len
-    if len(prompt) + len(reply.tokens) == context and not options.may_fill:
+    is_full = len(prompt) + len(reply.tokens) == options.context
+    if is_full and not options.may_fill:
         raise TooLong(
-            f"{name} did not fit: the conversation takes {len(prompt)} of the model's "
-            f"context of {context} tokens. {options.remedy}"
+            f"{name} did not fit: the conversation takes {len(prompt)} of a context of "
+            f"{options.context} tokens. {options.remedy}"
         )
     cut = f"{name} was cut at {len(reply.tokens)} tokens"
     # The template may have opened the reasoning, in the prompt's last few tokens.
@@ -101,7 +106,8 @@ def check_reply(
         remedy = "Raise max_new_tokens, or pass enable_thinking=False (--no-thinking)."
         warnings.warn(f"{cut}, while it was thinking. {remedy}", CutShort, stacklevel=4)
     elif not options.has_own_limit and not options.text.search.constraint:
-        warnings.warn(f"{cut}. Raise max_new_tokens.", stacklevel=4)
+        advice = "The context is full." if is_full else "Raise max_new_tokens."
+        warnings.warn(f"{cut}. {advice}", stacklevel=4)
 
 
 def replies_to(

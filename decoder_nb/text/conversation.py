@@ -206,6 +206,8 @@ def _as_messages(said: Said) -> list[Any]:
     if isinstance(said, Mapping):
         return [said]
     if isinstance(said, list | tuple):
+        if not said:
+            raise ValueError("The list is empty. Send None to get a reply as things stand.")
         return list(said)
     return [{"role": "user", "content": said}]
 

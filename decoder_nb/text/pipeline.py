@@ -121,7 +121,7 @@ class Pipeline:
         Raises ValueError for an unknown or impossible option, or a text beyond the context,
         and for messages whatever `chat` does.
         """
-        if _is_messages(prompt):
+        if _is_list(prompt):
             pieces = stream_reply(
                 self, _listed(prompt), chat_options(self, options, details)
             )
@@ -234,7 +234,9 @@ class Pipeline:
         """Begin a chat that keeps its history, and reads each turn only once.
 
         It forgets whole turns, several at a time, and never the system messages that it
-        begins with. A turn that is too long by itself is still refused.
+        begins with. A turn is a user's message with all that follows it, tools' results
+        too, and one that is too long by itself is still refused. A `max_length` makes it
+        forget sooner, as if that were the model's context.
 
         Raises ValueError for a model with no chat template, a malformed message, or an
         unknown option.

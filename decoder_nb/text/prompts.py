@@ -97,7 +97,10 @@ def text_options(
 ) -> TextOptions:
     "The options of a `call`, over those of its task and of the model."
     settings = model.generation_settings | (task_settings or {})
-    call = {"num_return_sequences": 1} | call if details else only_one(call)
+    if details:
+        call = {"num_return_sequences": 1} | call
+    else:
+        call = only_one(call)
     given = call.pop("stop_strings", settings.pop("stop_strings", None))
     asked = {name: call.pop(name) for name in CONSTRAINTS if name in call}
     options = resolve_options(settings, call, decoder_of(model).config.vocab_size)

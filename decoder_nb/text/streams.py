@@ -68,7 +68,8 @@ class Stream:
 
     def _noting(self) -> Steps:
         for step in self.steps:
-            [[self.whole]] = step
+            [[completion]] = step  # of one prompt, one text
+            self.whole = completion
             yield step
 
     def _piece(self, text: str, finish_reason: str | None) -> Completion:
