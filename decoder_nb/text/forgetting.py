@@ -22,10 +22,12 @@ from .prompts import Parts, read_prompt
 def longest_prompt(options: Options, context: int) -> int:
     "How many tokens of the context a prompt may take, and leave room for a reply."
     if options.max_new_tokens is None:
-        return context - min(DEFAULT_NEW_TOKENS, context // 2)
-    if options.shrink_to_fit:
-        return context - min(options.max_new_tokens, context // 2)
-    return context - options.max_new_tokens
+        room = min(DEFAULT_NEW_TOKENS, context // 2)
+    elif options.shrink_to_fit:
+        room = min(options.max_new_tokens, context // 2)
+    else:
+        room = options.max_new_tokens
+    return context - max(room, options.min_new_tokens or 0)
 
 # %% ../../nbs/library/text/forgetting.ipynb #6b27f6f7
 SHARE_KEPT = 3 / 4  # of the longest prompt
@@ -67,13 +69,14 @@ def make_room(
     if not limits:
         return messages, options
     context = min(limits)
+    options = replace(options, context=context, remedy=SHORTEN)
     longest = longest_prompt(search, context)
     n_prompt = size(messages)
     if n_prompt > longest:
         messages = newest_turns(messages, lambda kept: size(kept) <= SHARE_KEPT * longest)
         n_prompt = size(messages)
     if n_prompt <= longest:  # a cut reply is kept, since the next turn can make more room
-        return messages, replace(options, context=context, may_fill=True)
+        return messages, replace(options, may_fill=True)
 
     refusal = f"The last turn and its reply do not fit a context of {context} tokens."
     if n_prompt >= context:
@@ -81,4 +84,4 @@ def make_room(
     if search.max_new_tokens is not None and not search.shrink_to_fit:
         raise TooLong(f"{refusal} Lower max_new_tokens to {context - n_prompt}.")
     accepts_cut = options.has_own_limit and search.shrink_to_fit
-    return messages, replace(options, context=context, may_fill=accepts_cut, remedy=SHORTEN)
+    return messages, replace(options, may_fill=accepts_cut)
