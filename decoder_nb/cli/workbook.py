@@ -23,9 +23,7 @@ def workbook(
 
 
 def grade(
-    files: Annotated[
-        str, {"nargs": "+"}
-    ],  # a class's folder, or students' folders or notebooks
+    files: Annotated[str, {"nargs": "+"}],  # notebooks, students' folders, or a class's
     csv: bool = False,  # print CSV, with a column for each stage
     timeout: float = 120,  # the seconds that each notebook's cells may take
     stages: str | None = None,  # a .py file that adds your own stages, with add_stage
