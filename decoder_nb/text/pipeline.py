@@ -8,7 +8,7 @@ __all__ = ['Pipeline', 'load']
 # %% ../../nbs/library/text/pipeline.ipynb #0487c422
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 import tokenizers
 import torch
@@ -127,7 +127,7 @@ class Pipeline:
             )
         else:
             resolved = text_options(self.model, self.tokenizer, options, details=details)
-            pieces = Stream(self, prompt, resolved).pieces()
+            pieces = Stream(self, cast(Picture, prompt), resolved).pieces()
         return pieces if details else texts_of(pieces)
 
     @overload

@@ -13,6 +13,7 @@ from ..decoding.constraints import for_replies
 from ..decoding.generation import Steps, n_tokens_in, new_tokens, search
 from ..decoding.loop import Completion
 from ..decoding.options import Options
+from ..pretrained.images import Picture
 from ..pretrained.transcript import Chat
 from decoder_nb.text.prompts import (
     Parts,
@@ -32,7 +33,7 @@ class Stream:
     def __init__(
         self,
         lm: Parts,
-        prompt: Any,  # a text, a picture or a `Chat`
+        prompt: str | Picture | Chat,
         options: TextOptions,
         begin: Callable[[Any, Options], Steps] | None = None,  # for a cache of one's own
     ) -> None:
